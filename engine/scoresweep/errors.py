@@ -1,0 +1,31 @@
+"""The error that users can act on, and the wording that its messages share."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+MOST_LISTED = 8
+
+
+class InputError(ValueError):
+    """A problem in the input or the options that the user can fix."""
+
+
+def listing(values: Sequence[object]) -> str:
+    """The first few values, quoted, for a message."""
+    shown = ", ".join(repr(value) for value in values[:MOST_LISTED])
+    rest = len(values) - MOST_LISTED
+    return f"{shown} and {rest:,} more" if rest > 0 else shown
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or lists them when none is near."""
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1)
+    if nearest:
+        return f"Did you mean {by_folded[nearest[0]]!r}?"
+    return f"Choose from {listing(list(by_folded.values()))}."
+
+
+def counted(number: int, noun: str) -> str:
+    """'1 row', '12,000 rows'."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,195 @@
+"""The options that the verbs share: as users give them, and checked into one plain record."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import Any, Literal, TypedDict, get_args, get_origin, get_type_hints
+
+from scoresweep.errors import InputError, listing, suggestion
+
+Names = str | Sequence[str]
+Grouping = tuple[str, ...]
+OVERALL: Grouping = ()
+
+
+class Keywords(TypedDict, total=False):
+    """The keywords that every verb accepts. The library manual gives their meanings."""
+
+    label: str
+    score: Names
+    positive: object
+    one_vs_rest: bool
+    lower_is_positive: bool
+    missing: Literal["error", "drop"]
+    count: str | None
+    weight: str | None
+    amount: str | None
+    negative_rate: float | None
+
+    by: Names | Sequence[Sequence[str]] | None
+    bin: Mapping[str, Any] | Names | None
+    overall: bool
+    min_size: int | None
+
+    confidence: float | None
+    interval: Literal["auto", "delong", "bootstrap"]
+    replicates: int
+    seed: int
+    cluster: str | None
+    unit: str | None
+    costs: Mapping[str, float | str] | None
+
+    where: str | None
+    labels: Any
+    on: Names | None
+    unlabelled: Literal["error", "negative"]
+    per: Names | None
+    reduce: Literal["max", "min", "mean", "first", "last"]
+    order_by: str | None
+
+    input_format: str | None
+    separator: str | None
+    decimal_comma: bool | None
+    encoding: str | None
+    table: str | None
+    query: str | None
+    version: int | None
+    storage_options: Mapping[str, str] | None
+    spark: str | None
+
+    threads: int | None
+    memory_limit: int | str | None
+    temp_dir: str | os.PathLike[str] | None
+
+
+@dataclass(frozen=True)
+class Options:
+    """`Keywords` with their defaults, each in one shape. Build it with `read_options`."""
+
+    label: str | None = None
+    score: tuple[str, ...] = ()
+    positive: object = None
+    one_vs_rest: bool = False
+    lower_is_positive: bool = False
+    missing: str = "error"
+    count: str | None = None
+    weight: str | None = None
+    amount: str | None = None
+    negative_rate: float | None = None
+
+    by: tuple[Grouping, ...] = ()
+    bin: Mapping[str, Any] = field(default_factory=dict)
+    overall: bool = True
+    min_size: int | None = None
+
+    confidence: float | None = 0.95
+    interval: str = "auto"
+    replicates: int = 1000
+    seed: int = 0
+    cluster: str | None = None
+    unit: str | None = None
+    costs: Mapping[str, float | str] | None = None
+
+    where: str | None = None
+    labels: Any = field(default=None, repr=False)
+    on: tuple[str, ...] = ()
+    unlabelled: str = "error"
+    per: tuple[str, ...] = ()
+    reduce: str = "max"
+    order_by: str | None = None
+
+    input_format: str | None = None
+    separator: str | None = None
+    decimal_comma: bool | None = None
+    encoding: str | None = None
+    table: str | None = None
+    query: str | None = None
+    version: int | None = None
+    storage_options: Mapping[str, str] | None = field(default=None, repr=False)
+    spark: str | None = None
+
+    threads: int | None = None
+    memory_limit: int | str | None = None
+    temp_dir: str | os.PathLike[str] | None = None
+
+    @property
+    def groupings(self) -> tuple[Grouping, ...]:
+        """The groupings to report, all data first."""
+        return (OVERALL, *self.by) if self.overall else self.by
+
+    @property
+    def cohort_columns(self) -> tuple[str, ...]:
+        """Every column that some grouping uses, once."""
+        return tuple(dict.fromkeys(name for grouping in self.by for name in grouping))
+
+
+_HINTS = get_type_hints(Keywords)
+_CHOICES = {name: get_args(hint) for name, hint in _HINTS.items() if get_origin(hint) is Literal}
+_COLUMNS = ("label", "count", "weight", "amount", "cluster", "unit", "order_by")
+_LEAST = {"threads": 1, "min_size": 1, "replicates": 20, "seed": 0}
+
+
+def read_options(keywords: Mapping[str, Any]) -> Options:
+    """Check what can be checked without the data, and give each option its one shape."""
+    for name in keywords.keys() - _HINTS.keys():
+        raise InputError(f"There is no option {name!r}. {suggestion(name, _HINTS)}")
+    given = {k: v for k, v in keywords.items() if v is not None or k == "confidence"}
+    for name, value in given.items():
+        _check(name, value)
+    for name in given.keys() & {"score", "on", "per"}:
+        given[name] = column_names(name, given[name])
+    given["bin"] = _bins(given.get("bin", {}))
+    given["by"] = _groupings(given.get("by", ()))
+    grouped = {name for grouping in given["by"] for name in grouping}
+    given["by"] += tuple((name,) for name in given["bin"] if name not in grouped)
+    return Options(**given)
+
+
+def column_names(option: str, value: Any) -> tuple[str, ...]:
+    """One name or several, as a tuple without repeats."""
+    names = tuple(value) if isinstance(value, Sequence) and not isinstance(value, str) else (value,)
+    if not all(isinstance(name, str) for name in names):
+        raise InputError(f"`{option}` takes column names, not {type(value).__name__} values.")
+    for name in names:
+        if names.count(name) > 1:
+            raise InputError(f"`{option}` names the column {name!r} twice.")
+    return names
+
+
+def check_share(option: str, value: Any, *, or_one: bool = False) -> None:
+    """Require a number between 0 and 1."""
+    is_number = isinstance(value, Real) and not math.isnan(value)
+    if not (is_number and (0 < value < 1 or (or_one and value == 1))):
+        raise InputError(f"`{option}` must lie between 0 and 1, such as 0.95, not {value!r}.")
+
+
+def _check(name: str, value: Any) -> None:
+    if name in _CHOICES and value not in _CHOICES[name]:
+        raise InputError(f"`{name}` is one of {listing(_CHOICES[name])}, not {value!r}.")
+    if name in _COLUMNS and not isinstance(value, str):
+        raise InputError(f"`{name}` takes one column name, not a {type(value).__name__}.")
+    if name in _LEAST and not (isinstance(value, Integral) and int(value) >= _LEAST[name]):
+        raise InputError(f"`{name}` is a whole number from {_LEAST[name]} up, not {value!r}.")
+    if name in ("confidence", "negative_rate") and value is not None:
+        check_share(name, value, or_one=name == "negative_rate")
+
+
+def _groupings(by: Any) -> tuple[Grouping, ...]:
+    several = isinstance(by, Sequence) and not all(isinstance(part, str) for part in by)
+    groupings = (column_names("by", part) for part in (by if several else [by]))
+    return tuple(dict.fromkeys(grouping for grouping in groupings if grouping))
+
+
+def _bins(bins: Any) -> dict[str, Any]:
+    if isinstance(bins, Mapping):
+        return dict(bins)
+    parts = [text.rpartition("=") for text in column_names("bin", bins)]
+    for name, _, rule in parts:
+        if not name:
+            raise InputError(
+                f"`bin` needs a column and a rule, such as age=18,40,65, income=q5 or "
+                f"scored_at=1w, not {rule!r}."
+            )
+    return {name: rule for name, _, rule in parts}

@@ -1,0 +1,44 @@
+"""What a source is asked for, and what it gives back."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from typing import Literal
+
+import polars as pl
+
+# Matters only where a file has no types. "number" is parsed, as Int64 if every value is whole
+# and otherwise as Float64; "text" stays as it is spelled; "ordered" is a number or a time.
+Kind = Literal["number", "text", "ordered"]
+
+# The alias of the frequency column. A source that groups equal rows adds it, or sums it.
+COUNT = "count"
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column by the user's name for it, and the option that named it."""
+
+    name: str
+    kind: Kind
+    option: str
+
+
+# By alias. Past the source only aliases are used, so no user's name is ever read as a pattern.
+Request = Mapping[str, Column]
+
+
+@dataclass(frozen=True)
+class Table:
+    """The requested columns under their aliases, with `where` applied.
+
+    `rows` can be collected more than once. Collect it inside `reading()`, which turns a reader's
+    failure into an `InputError` that names the file.
+    """
+
+    rows: pl.DataFrame | pl.LazyFrame
+    origin: str = "a data frame"  # safe to print: never holds a credential
+    files: tuple[str, ...] = ()
+    estimate_rows: Callable[[], int | None] = lambda: None  # from metadata, ignoring `where`
+    reading: Callable[[], AbstractContextManager[object]] = nullcontext
+    facts: Mapping[str, int] = field(default_factory=dict)  # such as matched and unmatched rows
