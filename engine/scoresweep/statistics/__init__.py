@@ -1,0 +1,1 @@
+"""Intervals and tests over arrays: one element per cohort, NaN where a figure is undefined."""
