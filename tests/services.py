@@ -92,5 +92,7 @@ def s3():
     name = f"scores-{uuid.uuid4().hex}"
     client.create_bucket(Bucket=name)
     place = {"aws_endpoint_url": endpoint, "aws_region": "us-east-1", "aws_allow_http": "true"}
-    yield Bucket(f"s3://{name}", keys | place, client)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        yield Bucket(f"s3://{name}", keys | place, client)
     server.stop()

@@ -4,12 +4,23 @@ from typing import Any
 
 import polars as pl
 
+from scoresweep.errors import InputError
 from scoresweep.options import Options
 from scoresweep.sources.table import Request, Table
+from scoresweep.sources.warehouse import addresses, lake
 
 
 def open_warehouse(
     data: Any, request: Request, options: Options, groupable: bool
 ) -> Table | pl.LazyFrame | None:
     """A database as a finished `Table`, a Delta or Iceberg table as a scan, anything else None."""
-    return None
+    if addresses.is_adbc_connection(data) or addresses.find_address(data):
+        from scoresweep.sources.warehouse.sql import read_database  # imports pyarrow
+
+        return read_database(data, request, options, groupable)
+    if addresses.is_other_connection(data):
+        raise InputError(
+            f"This {type(data).__module__.partition('.')[0].lstrip('_')} connection is not an ADBC "
+            "one. Give the database's address or file instead, or connect with an ADBC driver."
+        )
+    return lake.open_lake(data, options)

@@ -1,0 +1,131 @@
+"""An ADBC connection whose statements can be interrupted and whose errors are safe to show."""
+
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from scoresweep.errors import InputError
+from scoresweep.sources.warehouse.addresses import Address, find_address, is_adbc_connection
+from scoresweep.sources.warehouse.dialects import SQLITE, Dialect, dialect_of
+from scoresweep.sources.warehouse.failures import classify_sql_failure, import_extra, translated
+from scoresweep.sources.warehouse.secrets import redact
+
+_SQLITE_BATCH_ROWS = 65_536
+_SQLITE_LOCK_WAIT_MS = 30_000
+
+
+@dataclass(frozen=True)
+class Database:
+    """An open connection. Use it inside `attempting`."""
+
+    connection: Any
+    dialect: Dialect
+    origin: str
+    hide: Callable[[str], str]
+    is_own: bool = False  # opened here, not lent by the caller
+
+    def attempting(self, activity: str) -> AbstractContextManager[None]:
+        return translated(f"{activity} {self.origin}", self.hide, classify_sql_failure)
+
+    def run(self, statement: str, *parameters: object) -> None:
+        with self.connection.cursor() as cursor:
+            cursor.execute(statement, parameters or None)
+
+    def fetch(self, query: str) -> pa.Table:
+        return pa.Table.from_batches(list(self.stream(query)))
+
+    def stream(self, query: str) -> Generator[pa.RecordBatch, None, None]:
+        """The query's rows, then an empty batch, so that a result without rows has its types.
+
+        A thread waits for the driver: it reads one batch ahead, and Ctrl-C gets through.
+        """
+        with self.connection.cursor() as cursor, ThreadPoolExecutor(1) as waiter:
+            if self.dialect is SQLITE:
+                batch_rows = {"adbc.sqlite.query.batch_rows": str(_SQLITE_BATCH_ROWS)}
+                cursor.adbc_statement.set_options(**batch_rows)
+            try:
+                waiter.submit(cursor.execute, query).result()
+                reader = cursor.fetch_record_batch()
+                coming = waiter.submit(next, reader, None)
+                while (batch := coming.result()) is not None:
+                    coming = waiter.submit(next, reader, None)
+                    yield batch
+            except BaseException as error:
+                if not isinstance(error, Exception):
+                    with suppress(Exception):  # not every driver can cancel
+                        cursor.adbc_cancel()
+                raise
+            yield pa.RecordBatch.from_pylist([], reader.schema)
+
+    def schema(self, relation: str) -> pa.Schema:
+        return self.fetch(f"SELECT * FROM {relation} WHERE 1 = 0").schema
+
+    def table_names(self) -> list[str]:
+        """The user's tables and views, with their schema unless it is the default one."""
+        catalogs = self.connection.adbc_get_objects(depth="tables").read_all().to_pylist()
+        names = {
+            (schema["db_schema_name"], table["table_name"])
+            for catalog in catalogs
+            for schema in catalog["catalog_db_schemas"] or ()
+            for table in schema["db_schema_tables"] or ()
+            if schema["db_schema_name"] not in ("information_schema", "pg_catalog")
+        }
+        default = (None, "", "main", "public")
+        return sorted(name if schema in default else f"{schema}.{name}" for schema, name in names)
+
+
+@contextmanager
+def open_database(target: Any, *, writable: bool = False) -> Iterator[Database]:
+    """Connect to an address, or borrow the caller's ADBC connection and leave it open."""
+    if is_adbc_connection(target):
+        with translated("use the connection", redact, classify_sql_failure):
+            dialect = dialect_of(target.adbc_get_info().get("vendor_name") or "ADBC")
+        yield Database(target, dialect, f"the {dialect.name} connection", redact)
+        return
+    address = find_address(target)
+    if address is None:
+        shown = redact(str(target)) if isinstance(target, str | Path) else type(target).__name__
+        raise InputError(
+            f"{shown} is not a database that scoresweep can use. Give a postgresql:// address, "
+            "a .duckdb or .sqlite file, or in Python an ADBC connection."
+        )
+    hide = partial(redact, addresses=[address.location])
+    origin = redact(address.location)
+    with translated(f"open {origin}", hide, classify_sql_failure):
+        connection = _connect(address, writable)
+    with closing(connection):
+        database = Database(connection, dialect_of(address.driver), origin, hide, is_own=True)
+        with database.attempting("open"):
+            if address.driver == "sqlite":
+                database.run(f"PRAGMA busy_timeout = {_SQLITE_LOCK_WAIT_MS}")
+            elif address.driver == "postgresql" and not writable:
+                database.run("SET TRANSACTION READ ONLY")
+        yield database
+
+
+def _connect(address: Address, writable: bool) -> Any:
+    driver = import_extra(f"adbc_driver_{address.driver}.dbapi", address.driver)
+    if address.driver == "postgresql":
+        return driver.connect(address.location)
+    path = Path(address.location).resolve()
+    if not (path.parent.is_dir() if writable else path.is_file()):
+        raise InputError(f"There is no {f'folder {path.parent}' if writable else f'file {path}'}.")
+    if address.driver == "sqlite":
+        return driver.connect(f"{path.as_uri()}?mode={'rwc' if writable else 'ro'}")
+    if writable:
+        return driver.connect(str(path))
+    manager = import_extra("adbc_driver_manager.dbapi", "duckdb")
+    library = import_extra("adbc_driver_duckdb", "duckdb").driver_path()
+    settings = {"path": str(path), "access_mode": "READ_ONLY"}
+    try:
+        return manager.connect(library, entrypoint="duckdb_adbc_init", db_kwargs=settings)
+    except manager.Error as error:
+        if "different configuration" not in str(error):
+            raise
+    return driver.connect(str(path))  # this process has the file open already, for writing

@@ -1,0 +1,73 @@
+"""The little in which databases' SQL differs, for the statements that scoresweep writes."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from scoresweep.errors import InputError
+
+_NAME_PART = re.compile(r'"((?:[^"]|"")+)"|`([^`]+)`|([^."`][^.]*)')
+_TABLE_NAME = re.compile(rf"(?:{_NAME_PART.pattern})(?:\.(?:{_NAME_PART.pattern})){{0,2}}")
+
+
+def _double_quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def _backticked(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+def _backticked_with_escapes(name: str) -> str:
+    return "`" + name.replace("\\", "\\\\").replace("`", "\\`") + "`"
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How one kind of database is spoken to."""
+
+    name: str
+    quote: Callable[[str], str] = _double_quoted
+    # Makes text compare byte by byte. Where no way is known, rows are never grouped, because a
+    # collation could merge the cohorts "de" and "DE".
+    exact_text: str | None = None
+    # Two column names that fold to the same are the same column.
+    fold: Callable[[str], object] = str
+    placeholder: str = "?"
+
+
+POSTGRESQL = Dialect(
+    "PostgreSQL",
+    exact_text='CAST({} AS text) COLLATE "C"',
+    fold=lambda name: name.encode()[:63].decode(errors="ignore"),
+    placeholder="$1",
+)
+DUCKDB = Dialect("DuckDB", exact_text='CAST({} AS VARCHAR) COLLATE "binary"', fold=str.lower)
+# SQLite reads a misspelled name in double quotes as text. It groups by sorting, which takes
+# longer than handing over the rows.
+SQLITE = Dialect("SQLite", quote=_backticked, fold=str.lower)
+_KNOWN = (
+    POSTGRESQL,
+    DUCKDB,
+    SQLITE,
+    Dialect("Snowflake", exact_text="COLLATE({}, '')"),
+    Dialect("BigQuery", quote=_backticked_with_escapes, exact_text="COLLATE({}, '')"),
+    *(Dialect(name, quote=_backticked) for name in ("MySQL", "MariaDB", "Databricks")),
+)
+
+
+def dialect_of(vendor: str) -> Dialect:
+    """The dialect for the vendor name that a driver reports, or standard SQL."""
+    return next((d for d in _KNOWN if d.name.lower() in vendor.lower()), Dialect(vendor))
+
+
+def name_parts(table: str) -> list[str]:
+    """Split `schema.table` at its dots. A part that holds a dot is given in double quotes."""
+    if not (isinstance(table, str) and _TABLE_NAME.fullmatch(table)):
+        raise InputError(f"`table` takes a name such as scores or ml.scores, not {table!r}.")
+    parts = _NAME_PART.findall(table)
+    return [quoted.replace('""', '"') or ticked or bare for quoted, ticked, bare in parts]
+
+
+def quote_table(table: str, dialect: Dialect) -> str:
+    return ".".join(map(dialect.quote, name_parts(table)))

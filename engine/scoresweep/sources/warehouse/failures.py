@@ -1,0 +1,58 @@
+"""Turns a driver's failures into errors that are safe to show and that say whose they are."""
+
+import importlib
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import ModuleType
+
+from scoresweep.errors import InputError
+
+# SQLSTATE classes of bad statements, names, values and rights.
+_USERS_STATES = ("0A", "21", "22", "23", "25", "28", "3D", "3F", "42")
+# Drivers give no SQLSTATE while connecting or streaming, and the embedded ones never do.
+_USERS_WORDS = re.compile(
+    r"(Binder|Catalog|Constraint|Conversion|Invalid Input|Out of Range|Parser) Error"
+    r"|authentication failed|no password supplied|does not exist|invalid (URI|\w+ value|percent)"
+    r"|division by zero|invalid input|out of range|more than one row|cannot take"
+    r"|\[SQLite\] Failed to prepare(?!.*locked)|constraint failed|not a (valid \w+ )?database"
+    r"|malformed"
+)
+_CONNECTION_WORDS = re.compile(r"connect|FATAL|SSL|could not (send|receive)")
+_DRIVER_NOISE = re.compile(r"^[A-Z_]+: |\[(libpq|SQLite)\] |\s*(Query was|query):.*", re.S)
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"This needs the {extra} extra ({error}). "
+            f"Install it with: pip install 'scoresweep[{extra}]'"
+        ) from None
+
+
+@contextmanager
+def translated(
+    activity: str, hide: Callable[[str], str], classify: Callable[[Exception], type[Exception]]
+) -> Iterator[None]:
+    """Raise the block's failure anew, as `classify` has it and cleaned by `hide`."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        kind = classify(error)
+        reason = _DRIVER_NOISE.sub("", hide(str(error))).strip()
+        # The original stays reachable as __context__, which error trackers record.
+        error.args, error.__cause__, error.__context__ = (reason,), None, None
+        raise kind(f"Cannot {activity}: {reason}") from None
+
+
+def classify_sql_failure(error: Exception) -> type[Exception]:
+    """`InputError` if the user can fix it. A lost connection or a timeout is not the input's."""
+    state = getattr(error, "sqlstate", None)
+    if state.startswith(_USERS_STATES) if state else _USERS_WORDS.search(str(error)):
+        return InputError
+    return ConnectionError if _CONNECTION_WORDS.search(str(error)) else OSError

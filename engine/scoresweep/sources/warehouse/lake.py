@@ -1,0 +1,147 @@
+"""Delta and Iceberg tables as polars scans, each fixed at one version."""
+
+import copy
+import os
+import re
+import sys
+from contextlib import AbstractContextManager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from scoresweep.errors import InputError, listing
+from scoresweep.options import Options
+from scoresweep.sources.warehouse.failures import import_extra, translated
+from scoresweep.sources.warehouse.layouts import METADATA_SUFFIX, find_layout, is_remote
+from scoresweep.sources.warehouse.secrets import redact
+
+_CATALOG = "iceberg://"
+_UNREACHABLE = re.compile(r"error sending request|connect|timed? ?out|NETWORK|\b50[0234] ", re.I)
+# The same `storage_options` serve files, Delta and Iceberg.
+_ICEBERG_NAMES = {
+    "access_key_id": "s3.access-key-id",
+    "secret_access_key": "s3.secret-access-key",
+    "session_token": "s3.session-token",
+    "endpoint": "s3.endpoint",
+    "endpoint_url": "s3.endpoint",
+    "region": "s3.region",
+    "azure_storage_account_name": "adls.account-name",
+    "azure_storage_account_key": "adls.account-key",
+    "azure_storage_sas_key": "adls.sas-token",
+}
+
+
+def open_lake(data: Any, options: Options) -> pl.LazyFrame | None:
+    """A scan of `data` if it is a Delta or Iceberg table."""
+    if _is(data, "deltalake", "DeltaTable"):
+        with _opening("the Delta table", options):
+            return _scan_delta(data, options)
+    if _is(data, "pyiceberg.table", "Table"):
+        with _opening("the Iceberg table", options):
+            return _scan_iceberg(copy.copy(data), options)  # a commit moves the caller's object on
+    several = data if isinstance(data, list | tuple) else [data]
+    if not (several and all(isinstance(path, str | os.PathLike) for path in several)):
+        return None
+    paths = [str(os.fspath(path)) for path in several]
+    with _opening(redact(paths[0], options), options):
+        return _scan_paths(paths, options)
+
+
+def _scan_paths(paths: list[str], options: Options) -> pl.LazyFrame | None:
+    path, stated = paths[0], (options.input_format or "").lower()
+    if len(paths) == 1 and path.startswith(_CATALOG):
+        return _scan_iceberg(_from_catalog(path.removeprefix(_CATALOG), options), options)
+    if len(paths) == 1 and (stated == "iceberg" or path.endswith(METADATA_SUFFIX)):
+        return _scan_iceberg(_from_metadata(_absolute(path), options), options)
+    if len(paths) == 1 and stated == "delta":
+        return _scan_delta(_absolute(path), options)
+    layout = find_layout(paths, options)
+    if layout is None:
+        return None
+    if not layout.is_whole:
+        raise InputError(
+            f"These files belong to the {layout.format} table {redact(layout.root, options)}, and "
+            "read as plain files they would count deleted rows. Give that folder alone, and pick "
+            "rows with `where`."
+        )
+    if layout.format == "Delta":
+        return _scan_delta(layout.root, options)
+    return _scan_iceberg(_from_metadata(layout.root, options), options)
+
+
+def _scan_delta(source: Any, options: Options) -> pl.LazyFrame:
+    import_extra("deltalake", "delta")
+    settings = dict(options.storage_options or {})
+    if not isinstance(source, str) and options.version not in (None, source.version()):
+        source, settings = source.table_uri, (source._storage_options or {}) | settings
+    version = options.version if isinstance(source, str) else None
+    scan = pl.scan_delta(source, version=version, storage_options=settings or None)
+    scan.collect_schema()  # loads the log, which fixes the version for every later pass
+    return scan
+
+
+def _scan_iceberg(table: Any, options: Options) -> pl.LazyFrame:
+    snapshots = [snapshot.snapshot_id for snapshot in reversed(table.snapshots())]
+    if options.version is not None and options.version not in snapshots:
+        raise InputError(
+            f"The Iceberg table has no snapshot {options.version}. Newest first, it has "
+            f"{listing(snapshots) or 'none'}."
+        )
+    settings = {**table.io.properties, **_iceberg_settings(options)}
+    # A catalog's own settings, such as its address, mean nothing to the file store.
+    for_store = {name: value for name, value in settings.items() if "." in name}
+    given = {**for_store, **(options.storage_options or {})}
+    scan = pl.scan_iceberg(table, snapshot_id=options.version, storage_options=given or None)
+    scan.collect_schema()
+    return scan
+
+
+def _from_catalog(name: str, options: Options) -> Any:
+    if options.table is None:
+        raise InputError("Say which table of the Iceberg catalog to read, with `table`.")
+    catalogs = import_extra("pyiceberg.catalog", "iceberg")
+    catalog = catalogs.load_catalog(name.strip("/") or None, **_iceberg_settings(options))
+    return catalog.load_table(options.table)
+
+
+def _from_metadata(location: str, options: Options) -> Any:
+    tables = import_extra("pyiceberg.table", "iceberg")
+    try:
+        return tables.StaticTable.from_metadata(location, _iceberg_settings(options))
+    except FileNotFoundError:
+        if location.endswith(METADATA_SUFFIX):
+            raise InputError(f"There is no file {redact(location, options)}.") from None
+    raise InputError(
+        f"The folder {redact(location, options)} does not say which Iceberg metadata is current: "
+        f"only the catalog knows. Give {_CATALOG}CATALOG with `table`, or one of the files "
+        f"metadata/*{METADATA_SUFFIX}."
+    )
+
+
+def _iceberg_settings(options: Options) -> dict[str, str]:
+    settings = {
+        _ICEBERG_NAMES.get(name.lower().removeprefix("aws_"), name): value
+        for name, value in (options.storage_options or {}).items()
+    }
+    if "s3.endpoint" in settings:  # or Amazon would be asked where a private store's bucket is
+        settings.setdefault("s3.region", "us-east-1")
+    return settings
+
+
+def _absolute(path: str) -> str:
+    if is_remote(path):
+        return path.rstrip("/")
+    return str(Path(path.removeprefix("file://")).expanduser().absolute())
+
+
+def _is(data: Any, module: str, name: str) -> bool:
+    return isinstance(data, getattr(sys.modules.get(module), name, ()))
+
+
+def _opening(origin: str, options: Options) -> AbstractContextManager[None]:
+    def classify(error: Exception) -> type[Exception]:
+        return ConnectionError if _UNREACHABLE.search(str(error)) else InputError
+
+    return translated(f"open {origin}", partial(redact, options=options), classify)

@@ -1,0 +1,96 @@
+"""Holds a transfer so that it can be read many times: in memory if small, else on disk."""
+
+import itertools
+import os
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterable, Iterator
+from typing import IO
+
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from scoresweep.errors import InputError, counted
+from scoresweep.progress import announce
+
+_PIECE_BYTES = 4_000_000
+
+
+def spool(
+    frames: Iterable[pl.DataFrame], most_bytes: int, temp_dir: str | os.PathLike[str] | None
+) -> tuple[pl.DataFrame | pl.LazyFrame, int]:
+    """All of `frames` as one, and its number of rows. Past `most_bytes` it lies in a file."""
+    held: list[pl.DataFrame] = []
+    disk = None
+    size = rows = 0
+    for frame in frames:
+        held.append(frame)
+        size += int(frame.estimated_size()) + 16 * frame.height * frame.dtypes.count(pl.String)
+        rows += frame.height
+        announce(f"Fetched {counted(rows, 'row')}")
+        if size > (_PIECE_BYTES if disk else most_bytes):
+            disk = disk or _Pieces(temp_dir)
+            disk.extend(held)
+            held, size = [], 0
+    if disk is None:
+        return pl.concat(held), rows
+    disk.extend(held)
+    return register_io_source(disk.scan, schema=frame.schema), rows
+
+
+class _Pieces:
+    """Arrow IPC streams, end to end in a file that has no name.
+
+    So no one else can open it, and it is gone with the last frame that reads it, or with the
+    process, however that ends.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str] | None) -> None:
+        self._folder = folder or tempfile.gettempdir()
+        try:
+            self._file: IO[bytes] = tempfile.TemporaryFile(dir=self._folder, buffering=0)  # noqa: SIM115
+        except OSError as error:
+            raise InputError(
+                f"Cannot use {self._folder} for temporary files ({error.strerror}). "
+                "Name another folder with `temp_dir`."
+            ) from None
+        weakref.finalize(self, self._file.close)
+        self._offsets = [0]
+        self._position = threading.Lock()
+
+    def extend(self, frames: list[pl.DataFrame]) -> None:
+        if not frames:
+            return
+        whole = pl.concat(frames)
+        piece_rows = whole.height * _PIECE_BYTES // max(int(whole.estimated_size()), 1) + 1
+        for piece in whole.iter_slices(piece_rows):
+            # The oldest format stores short text without 16-byte views.
+            unwritten = piece.write_ipc_stream(None, compat_level=pl.CompatLevel.oldest())
+            self._write(unwritten.getbuffer())
+            self._offsets.append(self._file.tell())
+
+    def _write(self, data: memoryview) -> None:
+        try:
+            while data:
+                data = data[self._file.write(data) :]
+        except OSError as error:
+            raise OSError(
+                f"{error.strerror} in {self._folder}. Name a roomier folder with `temp_dir`"
+            ) from None
+
+    def scan(
+        self, columns: list[str] | None, keep: pl.Expr | None, most: int | None, _: int | None
+    ) -> Iterator[pl.DataFrame]:
+        for start, end in itertools.pairwise(self._offsets):
+            with self._position:
+                self._file.seek(start)
+                stored = self._file.read(end - start)
+            piece = pl.read_ipc_stream(stored)
+            if most is not None:
+                piece, most = piece.head(most), most - piece.height
+            if keep is not None:
+                piece = piece.filter(keep)
+            yield piece if columns is None else piece.select(columns)
+            if most is not None and most <= 0:
+                return
