@@ -1,14 +1,107 @@
 """Anything users have, as a table of the columns that a verb needs."""
 
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
+from scoresweep.errors import InputError
 from scoresweep.options import Options
+from scoresweep.sources import names, paths
+from scoresweep.sources.failures import Reading
+from scoresweep.sources.files import open_files
+from scoresweep.sources.memory import Held, hold
+from scoresweep.sources.selection import Part, select, wanted_names
 from scoresweep.sources.table import Request, Table
+from scoresweep.sources.warehouse import open_warehouse
+from scoresweep.sources.where import Predicate, read_predicate
+
+_IN_MEMORY = "a data frame"
 
 
 def open_table(data: Any, request: Request, options: Options, *, groupable: bool = False) -> Table:
-    """Open `data`. If `groupable`, equal rows may come back as one, counted in `COUNT`."""
-    frame = pl.read_csv(data) if isinstance(data, str) else pl.DataFrame(data)
-    return Table(pl.DataFrame({alias: frame[column.name] for alias, column in request.items()}))
+    """Open `data`. If `groupable`, equal rows may come back as one, counted in `COUNT`.
+
+    >>> from scoresweep.sources.table import Column
+    >>> request = {"score": Column("p[1]", "number", "score")}
+    >>> data = {"p": [[0.9, 0.1], [0.3, 0.7]], "age": [30, 50]}
+    >>> open_table(data, request, Options(where="age > 40")).rows.rows()
+    [(0.7,)]
+    """
+    if held := hold(data):
+        return _open_held(held, request, read_predicate(options.where), options)
+    if isinstance(data, pl.LazyFrame):
+        return _open_scan(data, _IN_MEMORY, request, options)
+    items = paths.addresses(data)
+    stored = open_warehouse(
+        items[0] if items and len(items) == 1 else data, request, options, groupable
+    )
+    if isinstance(stored, Table):
+        return stored
+    if stored is not None:
+        origin = paths.printable(items[0], options) if items else "the table"
+        return _open_scan(stored, origin, request, options, [str(item) for item in items or ()])
+    if items is None:
+        raise InputError(
+            "The data must be a path, a data frame, an Arrow table or a dict of arrays, not "
+            f"{'an empty list' if isinstance(data, list) and not data else type(data).__name__}."
+        )
+    return open_files(items, request, read_predicate(options.where), options)
+
+
+def peek(data: Any, options: Options, rows: int = 1000) -> pl.DataFrame:
+    """The first rows of `data` with all its columns, ignoring `where`. CSV columns are text.
+
+    >>> peek({"y": [0, 1, 1], "s": [0.2, 0.9, 0.4]}, Options(), rows=2).rows()
+    [(0, 0.2), (1, 0.9)]
+    """
+    if held := hold(data):
+        return pl.DataFrame(held.take(list(held.names))).head(rows)
+    table = open_table(data, {}, replace(options, where=None))
+    with table.reading():
+        return table.rows.lazy().head(rows).collect()
+
+
+def column_names(data: Any, options: Options) -> list[str]:
+    """The names of the columns of `data`, Hive keys included. A stream is not used up.
+
+    >>> column_names({"y": [0, 1], "s": [0.2, 0.9]}, Options())
+    ['y', 's']
+    """
+    if held := hold(data):
+        return list(held.names)
+    return open_table(data, {}, replace(options, where=None)).rows.collect_schema().names()
+
+
+def _open_held(
+    held: Held, request: Request, predicate: Predicate | None, options: Options
+) -> Table:
+    wanted = wanted_names(request, predicate)
+    places = [names.locate(name, option, held.names, "the data") for name, option in wanted.items()]
+    columns = held.take(list(dict.fromkeys(place.column for place in places)))
+    if len(set(map(len, columns.values()))) > 1:
+        lengths = ", ".join(f"{name!r} has {len(values):,}" for name, values in columns.items())
+        raise InputError(f"The columns differ in their number of rows: {lengths}.")
+    is_plain = not (predicate or any(place.path for place in places)) and not any(
+        (dtype := columns[column.name].dtype).is_nested()
+        or dtype.is_object()
+        or (column.kind == "ordered" and dtype == pl.String)
+        for column in request.values()
+    )
+    if is_plain:
+        rows = pl.DataFrame({alias: columns[column.name] for alias, column in request.items()})
+    else:
+        table = _open_scan(pl.DataFrame(columns).lazy(), "the data", request, options)
+        with table.reading():
+            rows = table.rows.lazy().collect(engine="in-memory")
+    return Table(rows, _IN_MEMORY, estimate_rows=rows.__len__)
+
+
+def _open_scan(
+    rows: pl.LazyFrame, origin: str, request: Request, options: Options, addresses: Any = ()
+) -> Table:
+    part = Part(rows, origin)
+    reading = Reading(origin, options, addresses, [part])
+    with reading():
+        selected = select(part, request, read_predicate(options.where)) if request else rows
+    return Table(selected, origin, reading=replace(reading, rows=selected))

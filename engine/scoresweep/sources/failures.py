@@ -1,0 +1,111 @@
+"""Turns a reader's failure into an error that names the file and holds no credential."""
+
+import errno
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from scoresweep.errors import InputError
+from scoresweep.options import Options
+from scoresweep.sources.selection import Part
+from scoresweep.sources.text import wrong_encoding
+from scoresweep.sources.warehouse.secrets import redact
+
+_CONTEXT = "\n\nThis error occurred in the following expression"
+_USERS_FAULT = re.compile(r"(?i)not found|no such|denied|forbidden|unauthori[sz]ed|\b40[0134]\b")
+_NOT_THE_FILE = (errno.ENOSPC, errno.EMFILE, errno.ENOMEM, errno.EDQUOT, errno.EPIPE)
+
+
+def _fails(rows: pl.LazyFrame) -> bool:
+    try:
+        for _ in rows.collect_batches():
+            pass
+    except (InputError, pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+        return True
+    return False
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A context manager factory: what goes wrong inside is explained in the user's terms."""
+
+    origin: str
+    options: Options
+    addresses: Sequence[str] = ()
+    parts: Sequence[Part] = ()
+    # Each file with a way to read it alone, since polars does not say which one is damaged.
+    suspects: Sequence[tuple[str, Callable[[], pl.LazyFrame]]] = field(default=(), repr=False)
+
+    # The finished rows, which can fail for no file's fault, as when `where` casts junk.
+    rows: pl.LazyFrame | None = None
+
+    def __repr__(self) -> str:
+        return f"Reading({self.origin!r})"
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            failed = [part.failed.pop() for part in self.parts if part.failed]
+            if failed:
+                raise failed[0].explain() from None
+            if _CONTEXT in str(error):
+                raise InputError(str(error).partition(_CONTEXT)[0]) from None
+            raise
+        except (
+            pl.exceptions.PolarsError,
+            pl.exceptions.PanicException,
+            OSError,
+            EOFError,
+        ) as error:
+            if getattr(error, "errno", None) not in _NOT_THE_FILE:
+                self._blame(error)
+            if self._is_remote:
+                raise OSError(self._reason(error)) from None
+            raise
+
+    @property
+    def _is_remote(self) -> bool:
+        return any("://" in address for address in self.addresses)
+
+    def _blame(self, error: BaseException) -> None:
+        """Raise an error that names what fails when read alone, if anything does."""
+        for name, scan in self.suspects:
+            if _fails(scan()):
+                raise self._explained(name, error) from None
+        if self.rows is None:
+            raise self._explained(self.origin, error) from None
+        if _fails(self.rows):
+            under = f" with `where` {self.options.where!r}" if self.options.where else ""
+            raise self._explained(self.origin + under, error, is_file=False) from None
+
+    def _reason(self, error: BaseException) -> str:
+        reason = redact(str(error).partition("\n\n")[0], self.options, addresses=self.addresses)
+        reason = re.sub(r"(://[^\s?]*)\?[^\s)]*", r"\1", reason)
+        return re.sub(r"(?<=://)[^\s/]*@", "", reason)[:500].rstrip(".")
+
+    def _explained(self, name: str, error: BaseException, *, is_file: bool = True) -> Exception:
+        reason = self._reason(error)
+        if re.search(r"(?i)invalid utf-?8", reason):
+            return wrong_encoding(name)
+        message = f"Cannot read {name}: {reason}."
+        if self._is_remote and isinstance(error, OSError):
+            is_ours = isinstance(error, FileNotFoundError | PermissionError) or _USERS_FAULT.search(
+                reason
+            )
+            return InputError(message) if is_ours else OSError(message)
+        if not is_file or (isinstance(error, OSError) and error.errno):
+            return InputError(message)
+        if re.search(r"CSV malformed|not properly escaped|as dtype `str`", str(error)):
+            return InputError(
+                f"{name} has a quotation mark that is stray or never closed. Put such a value in "
+                'quotes and double the mark, as in "5"" disk".'
+            )
+        return InputError(
+            f"{message} It may be cut short, still being written, or not in the format that its "
+            "name suggests (see --input-format)."
+        )

@@ -1,0 +1,64 @@
+"""Columns that folder names such as `country=NZ/` give to the files inside them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from urllib.parse import unquote
+
+import polars as pl
+
+from scoresweep.sources.paths import File
+from scoresweep.sources.selection import Part, select
+from scoresweep.sources.table import Column
+from scoresweep.sources.where import Predicate
+
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+_POSITION = "<file number>"
+
+
+def partition_keys(files: Sequence[File]) -> dict[str, pl.Series]:
+    """Each key's text for every file. It is null for a file that lies in no such folder."""
+    by_file = [_keys(file) for file in files]
+    names = dict.fromkeys(name for keys in by_file for name in keys)
+    return {
+        name: pl.Series(name, [keys.get(name) for keys in by_file], pl.String) for name in names
+    }
+
+
+def files_passing(
+    keys: dict[str, pl.Series], predicate: Predicate, origin: str
+) -> list[int] | None:
+    """The positions of the files that `predicate` may want, or None if the keys cannot tell."""
+    varying = {name: values for name, values in keys.items() if values.n_unique() > 1}
+    conditions = [
+        condition
+        for condition in (predicate.conditions() if varying else ())
+        if condition.names and all(name in varying for name in condition.names.values())
+    ]
+    if not conditions:
+        return None
+    combined = replace(
+        predicate,
+        sql=" AND ".join(f"({condition.sql})" for condition in conditions),
+        names={key: name for condition in conditions for key, name in condition.names.items()},
+    )
+    rows = pl.DataFrame(varying).with_row_index(_POSITION).lazy()
+    part = Part(rows, origin, samples=varying, complete=varying)
+    passing = select(part, {"position": Column(_POSITION, "number", "where")}, combined)
+    return passing.collect().to_series().sort().to_list()
+
+
+def _keys(file: File) -> dict[str, str | None]:
+    path = (
+        file.source.partition("?")[0]
+        if file.is_remote and isinstance(file.source, str)
+        else file.name
+    )
+    folders = (
+        folder.partition("=") for folder in re.split(r"[/\\]", path)[3 * file.is_remote : -1]
+    )
+    return {
+        unquote(name): None if value == _NULL else unquote(value)
+        for name, equals, value in folders
+        if name and equals
+    }

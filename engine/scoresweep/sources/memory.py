@@ -1,0 +1,149 @@
+"""Data that is already in memory. Only the columns asked for are converted."""
+
+import sys
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from scoresweep.errors import InputError
+
+
+@dataclass(frozen=True)
+class Held:
+    """The column names of some data, and a way to take a few of those columns."""
+
+    names: Collection[str]
+    take: Callable[[Sequence[str]], dict[str, pl.Series]]
+
+
+def hold(data: Any) -> Held | None:
+    """`data` as named columns, or None if it is not a table in memory."""
+    if isinstance(data, pl.DataFrame):
+        return Held(data.columns, lambda names: {name: data.get_column(name) for name in names})
+    if isinstance(data, Mapping):
+        keys = {str(key): key for key in data}
+        return Held(keys, lambda names: {name: _series(name, data[keys[name]]) for name in names})
+    if _is(data, "pandas", "DataFrame"):
+        return _pandas(data)
+    if _is(data, "duckdb", "DuckDBPyRelation"):
+        return Held(data.columns, lambda names: _duckdb(data, names))
+    if _is(data, "pyarrow.dataset", "Dataset"):
+        return Held(data.schema.names, lambda names: _from_arrow(data.to_table(list(names))))
+    if _is(data, "numpy", "ndarray") and data.dtype.names:
+        return hold({name: data[name] for name in data.dtype.names})
+    if hasattr(data, "__arrow_c_stream__") and not _is_one_column(data):
+        return _arrow(data)
+    return None
+
+
+def _is(data: Any, module: str, name: str) -> bool:
+    # A library that was never imported cannot have made the data.
+    return isinstance(data, getattr(sys.modules.get(module), name, ()))
+
+
+def _is_one_column(data: Any) -> bool:
+    kinds = (("polars", "Series"), ("pandas", "Series"), ("pyarrow", "ChunkedArray"))
+    return any(_is(data, *kind) for kind in kinds)
+
+
+def _series(name: str, values: Any) -> pl.Series:
+    if isinstance(values, pl.Series):
+        return values
+    if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__len__"):
+        raise InputError(
+            f"Column {name!r} must be an array or a list, not {type(values).__name__}."
+        )
+    try:
+        return _convert(values)
+    except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError) as error:
+        raise InputError(
+            f"Column {name!r} does not hold values of one plain type "
+            f"({str(error).splitlines()[0]}). Convert it to numbers or to text."
+        ) from None
+
+
+def _convert(values: Any) -> pl.Series:
+    if _is(values, "pandas", "Series") or _is(values, "pandas", "Index"):
+        if not _is(values.dtype, "numpy", "dtype"):
+            return pl.from_pandas(values)
+        values = values.to_numpy()
+    if _is(values, "numpy.ma", "MaskedArray") and values.ndim == 1:
+        return _convert(values.data).set(
+            pl.Series(sys.modules["numpy.ma"].getmaskarray(values)), None
+        )
+    if _is(values, "numpy", "ndarray"):
+        if values.dtype.kind == "O":
+            return _from_objects(values.tolist())
+        if values.dtype.kind == "M" and values.dtype.name[-3:] not in ("ms]", "us]", "ns]", "[D]"):
+            values = values.astype("datetime64[us]")
+        return pl.Series(values if values.dtype.isnative else values.astype(values.dtype.name))
+    if isinstance(values, list | tuple):
+        return _from_objects(values)
+    if hasattr(values, "__array__") and not _is_arrow(values):
+        return _convert(values.__array__())
+    return pl.Series(values)
+
+
+def _is_arrow(values: Any) -> bool:
+    return hasattr(values, "__arrow_c_array__") or hasattr(values, "__arrow_c_stream__")
+
+
+def _from_objects(values: Sequence[Any]) -> pl.Series:
+    try:
+        series = pl.Series(values)
+        if series.dtype != pl.Object:
+            return series
+    except (TypeError, OverflowError):
+        pass
+    # Arrow takes whole numbers among floats and NaN among text, and refuses to lose anything.
+    import pyarrow as pa
+
+    return pl.Series(pa.array(values, from_pandas=True))
+
+
+def _pandas(frame: Any) -> Held:
+    columns = [str(name) for name in frame.columns.tolist()]
+    levels = {str(name): name for name in frame.index.names if name is not None}
+
+    def column(name: str) -> pl.Series:
+        if name not in columns:
+            return _series(name, frame.index.get_level_values(levels[name]))
+        _require_once(name, columns)
+        return _series(name, frame[frame.columns[columns.index(name)]])
+
+    return Held([*columns, *levels], lambda names: {name: column(name) for name in names})
+
+
+def _duckdb(relation: Any, names: Sequence[str]) -> dict[str, pl.Series]:
+    quoted = ", ".join('"' + name.replace('"', '""') + '"' for name in names)
+    return _from_arrow(relation.project(quoted).to_arrow_table())
+
+
+def _arrow(data: Any) -> Held:
+    import pyarrow as pa
+
+    is_whole = isinstance(data, pa.Table | pa.RecordBatch)
+    if not is_whole and not isinstance(data, pa.RecordBatchReader):
+        data = pa.RecordBatchReader.from_stream(data)
+    columns = data.schema.names
+
+    def take(names: Sequence[str]) -> dict[str, pl.Series]:
+        for name in names:
+            _require_once(name, columns)
+        if is_whole:
+            return _from_arrow(data.select(names))
+        schema = pa.schema(data.schema.field(name) for name in names)
+        return _from_arrow(pa.Table.from_batches((batch.select(names) for batch in data), schema))
+
+    return Held(columns, take)
+
+
+def _from_arrow(table: Any) -> dict[str, pl.Series]:
+    return {name: pl.Series(table[name]) for name in table.schema.names}
+
+
+def _require_once(name: str, columns: list[str]) -> None:
+    if columns.count(name) > 1:
+        raise InputError(f"The data has {columns.count(name)} columns named {name!r}. Rename one.")

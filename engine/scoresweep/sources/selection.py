@@ -1,0 +1,174 @@
+"""From the user's own columns to the requested ones: filtered, typed and under their aliases."""
+
+import itertools
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+import polars as pl
+
+from scoresweep.errors import InputError, counted
+from scoresweep.sources import names, spelling, untyped
+from scoresweep.sources.spelling import Marks, Parser
+from scoresweep.sources.table import Request
+from scoresweep.sources.where import Predicate
+
+SAMPLE_ROWS = 1000
+_MOST_TYPINGS = 256
+_ROW = "<row number>"
+
+
+@dataclass(frozen=True)
+class Part:
+    """Rows with the user's own columns: one file, or several that share a schema."""
+
+    rows: pl.LazyFrame
+    origin: str
+    # The first values of each column that has no type of its own.
+    samples: Mapping[str, pl.Series] = field(default_factory=dict)
+    # The columns whose sample holds all their values.
+    complete: Collection[str] = ()
+    marks: Marks = field(default_factory=Marks)
+    loose_names: bool = False
+    # The same rows with each one's line in the file, under the given name.
+    numbered: Callable[[str], pl.LazyFrame] | None = None
+    # polars passes on only the text of an error, so a column that fails to parse is noted here.
+    failed: list["Parsed"] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """A column being parsed, with what it takes to find the rows that cannot be."""
+
+    name: str
+    parser: Parser
+    part: Part
+    text: Callable[[pl.LazyFrame], pl.LazyFrame]  # gives the column "text" from the part's rows
+
+    def parse(self, text: pl.Series) -> pl.Series:
+        """One batch of values. What is neither readable nor missing stops the scan."""
+        values = self.parser.read(text)
+        if values.null_count() > text.null_count():
+            unread = text.filter(values.is_null())
+            if len(junk := unread.filter(~spelling.is_missing(unread))):
+                self.part.failed[:] = [self]
+                raise InputError(
+                    f"Column {self.name!r} of {self.part.origin} holds {junk[0][:80]!r}, which is "
+                    f"not {self.parser.expected}. {self.parser.advice}"
+                )
+        return values
+
+    def explain(self) -> InputError:
+        """Read the column again, to count its unreadable values and name the first."""
+        numbered = self.part.numbered or partial(self.part.rows.with_row_index, offset=1)
+        total, first = 0, None
+        for batch in self.text(numbered(_ROW)).collect_batches():
+            junk = batch.filter(self.parser.unreadable(batch["text"]))
+            total += len(junk)
+            first = first or (junk.select(_ROW, "text").row(0) if len(junk) else None)
+        row, value = first or (0, "")
+        return InputError(
+            f"Column {self.name!r} of {self.part.origin} is not {self.parser.expected} in "
+            f"{counted(total, 'row')}, the first being row {row:,} with {value[:80]!r}. "
+            f"{self.parser.advice}"
+        )
+
+
+def wanted_names(request: Request, predicate: Predicate | None) -> dict[str, str]:
+    """Each name that the user gave, with the option that gave it."""
+    wanted = {column.name: column.option for column in request.values()}
+    return wanted | {
+        n: "where" for n in (predicate.names.values() if predicate else ()) if n not in wanted
+    }
+
+
+def select(part: Part, request: Request, predicate: Predicate | None) -> pl.LazyFrame:
+    """The requested columns of the rows that pass `predicate`."""
+    schema = part.rows.collect_schema()
+    found: dict[str, tuple[pl.Expr, pl.DataType, str]] = {}
+    for name, option in wanted_names(request, predicate).items():
+        place = names.locate(name, option, schema, part.origin, loose=part.loose_names)
+        found[name] = (*names.reach(place, schema[place.column]), place.column + place.path)
+    for column in request.values():
+        names.require_single_values(column.name, column.option, found[column.name][1])
+
+    tested = _tested_columns(part, predicate, found) if predicate else {}
+
+    def passing(rows: pl.LazyFrame, columns: Mapping[str, pl.Expr]) -> pl.LazyFrame:
+        if predicate is None:
+            return rows.select(**columns)
+        carried = {f"<kept {key}>": values for key, values in columns.items()}
+        kept = predicate.apply(rows.select(**carried, **tested))
+        return kept.select(pl.col(f"<kept {key}>").alias(key) for key in columns)
+
+    def text_of(values: pl.Expr, rows: pl.LazyFrame) -> pl.LazyFrame:
+        return passing(rows, {"text": values, _ROW: pl.col(_ROW)})
+
+    # Values are parsed after `where`, so that it can exclude the rows that hold junk.
+    rows = passing(part.rows, {alias: found[column.name][0] for alias, column in request.items()})
+    parsed = {}
+    for alias, column in request.items():
+        values, dtype, real = found[column.name]
+        if dtype == pl.String and (real in part.samples or column.kind == "ordered"):
+            text = _text(part, real, passing(part.rows, {"text": values}), whole=predicate is None)
+            if parser := untyped.parser_for_column(text, column):
+                source = Parsed(column.name, parser, part, partial(text_of, values))
+                parsed[alias] = _parsing(pl.col(alias), source)
+    return rows.with_columns(**parsed) if parsed else rows
+
+
+def _text(part: Part, name: str, rows: pl.LazyFrame, *, whole: bool = True) -> untyped.Text:
+    is_sampled = whole and name in part.samples
+    sample = part.samples[name] if is_sampled else rows.head(SAMPLE_ROWS).collect().to_series()
+
+    def batches() -> Iterator[pl.Series]:
+        if name in part.complete if is_sampled else len(sample) < SAMPLE_ROWS:
+            return iter([sample])
+        return (batch.to_series() for batch in rows.collect_batches())
+
+    return untyped.Text(name, sample, batches, part.marks)
+
+
+def _parsing(values: pl.Expr, source: Parsed) -> pl.Expr:
+    return values.map_batches(source.parse, return_dtype=source.parser.dtype, is_elementwise=True)
+
+
+def _tested_columns(
+    part: Part, predicate: Predicate, found: Mapping[str, tuple[pl.Expr, pl.DataType, str]]
+) -> dict[str, pl.Expr]:
+    """The columns of `predicate`, those without a type in the first types that fit it."""
+    uses = predicate.uses() if part.samples else {}
+    choices: list[list[tuple[pl.Expr, pl.DataType]]] = []
+    for key, name in predicate.names.items():
+        values, dtype, real = found[name]
+        if isinstance(
+            dtype, pl.Enum | pl.Categorical
+        ):  # an Enum compares by position, and refuses other text
+            values, dtype = values.cast(pl.String), pl.String()
+        elif dtype.is_float():  # NaN is a missing value, not the largest number
+            values = values.fill_nan(None)
+        parsers: list[Parser | None] = [None]
+        if real in part.samples:
+            text = _text(part, real, part.rows.select(text=values))
+            parsers = untyped.parsers_for_where(text, uses.get(key), predicate.sql)
+        choices.append([_typed(part, name, values, dtype, parser) for parser in parsers])
+
+    faults = []
+    for typing in itertools.islice(itertools.product(*choices), _MOST_TYPINGS):
+        columns = dict(zip(predicate.names, typing, strict=True))
+        fault = predicate.fault(
+            {key: dtype for key, (_, dtype) in columns.items()} or {"": pl.Null()}
+        )
+        if fault is None:
+            return {key: values for key, (values, _) in columns.items()}
+        faults.append(fault)
+    raise InputError(f"`where` {predicate.spelled!r} does not fit {part.origin}: {faults[0]}.")
+
+
+def _typed(
+    part: Part, name: str, values: pl.Expr, dtype: pl.DataType, parser: Parser | None
+) -> tuple[pl.Expr, pl.DataType]:
+    if parser is None:
+        return values, dtype
+    source = Parsed(name, parser, part, lambda rows: rows.select(_ROW, text=values))
+    return _parsing(values, source), parser.dtype

@@ -1,0 +1,192 @@
+"""Numbers, times and truth values from the text that files without types spell them in.
+
+Each parser gives null for what it cannot read.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import polars as pl
+
+MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "nat", "null", "none", "\\n"]
+EXACT_IN_FLOAT = 2**53
+
+_TRUTH = {
+    **dict.fromkeys(["true", "t", "yes", "y", "1"], True),
+    **dict.fromkeys(["false", "f", "no", "n", "0"], False),
+}
+_ISO_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d")
+_OTHER_DATES = (
+    *("%d.%m.%y", "%d.%m.%Y", "%d-%b-%y", "%d-%b-%Y", "%d %B %Y", "%B %d, %Y", "%B %d %Y"),
+    *(
+        sign.join([*order, year])
+        for sign in "/-"
+        for year in ("%y", "%Y")
+        for order in (("%d", "%m"), ("%m", "%d"))
+    ),
+)
+_CLOCKS = ("", " %H:%M:%S%.f", "T%H:%M:%S%.f", " %H:%M", "T%H:%M", " %I:%M:%S %p", " %I:%M %p")
+_ZONED_CLOCKS = ("T%H:%M:%S%.f%#z", " %H:%M:%S%.f%#z", "T%H:%M%#z", " %H:%M:%S%.f UTC")
+_TIME = pl.Datetime("us")
+
+
+@dataclass(frozen=True)
+class Marks:
+    """Which of point and comma may be the decimal mark, and whether the other is ruled out."""
+
+    decimal: str = "."
+    certain: bool = False
+
+
+@dataclass(frozen=True)
+class Parser:
+    """One way to read a column of text."""
+
+    read: Callable[[pl.Series], pl.Series]
+    dtype: pl.DataType
+    expected: str
+    advice: str = ""
+
+    def unreadable(self, text: pl.Series) -> pl.Series:
+        """True where there is a value that cannot be read."""
+        return self.read(text).is_null() & ~is_missing(text)
+
+    def reads(self, text: pl.Series) -> bool:
+        """Whether every value can be read."""
+        return not self.unreadable(text).any()
+
+
+def is_missing(text: pl.Series) -> pl.Series:
+    """True for the usual spellings of no value."""
+    return text.str.strip_chars().str.to_lowercase().is_in(MISSING).fill_null(True)
+
+
+def decimal_marks(text: pl.Series, separator: str, decimal_comma: bool | None) -> Marks:
+    """The decimal mark that the user chose, or else the one that the values in `text` prove."""
+    if decimal_comma is not None:
+        return Marks("," if decimal_comma else ".", certain=True)
+    text = text.str.strip_chars()
+    proved = "".join(
+        mark
+        for mark, other in (".,", ",.")
+        if (
+            text.str.contains(rf"^[-+−]?[\d{other}\s']*[{mark}]\d+([eE][-+]?\d+)?\s?%?$")  # noqa: RUF001
+            & ~text.str.contains(_grouped(mark, fraction=False))
+        ).any()
+    )
+    if len(proved) == 1:
+        return Marks(proved, certain=True)
+    return Marks(".," if separator == ";" and not proved else ".")
+
+
+def number_parser(marks: Marks, dtype: pl.DataType) -> Parser:
+    """Reads numbers as `dtype`, and never rounds a whole number."""
+    advice = (
+        "Correct it, leave the cell empty or exclude the row with `where`. If it has a decimal "
+        "comma or a thousands mark, say which with --decimal-comma or --no-decimal-comma."
+    )
+    expected = "a whole number" if dtype.is_integer() else "a number that Float64 can hold"
+    return Parser(partial(_numbers, marks, dtype), dtype, expected, advice)
+
+
+def truth_parser() -> Parser:
+    """Reads true/false, yes/no and 1/0."""
+
+    def read(text: pl.Series) -> pl.Series:
+        words = text.str.strip_chars().str.to_lowercase()
+        return words.replace_strict(_TRUTH, default=None, return_dtype=pl.Boolean)
+
+    return Parser(read, pl.Boolean(), "true or false", "Correct it, or compare it with text.")
+
+
+def time_parsers(text: pl.Series) -> list[Parser]:
+    """The ways to read all of `text` as times: two if day and month could be swapped."""
+    iso = _time_parser(_ISO_DATES)
+    if iso.reads(text.head(20)):
+        return [iso]
+    clock_free = text.str.replace(r"[ T]\d{1,2}:\d\d.*", "").str.strip_chars().unique()
+    days = clock_free.filter(~is_missing(clock_free))
+    long_year = days.str.contains(r"\d{4}").any()
+    return [
+        _time_parser((day,))
+        for day in _OTHER_DATES
+        if ("%Y" in day) == long_year and not days.str.to_date(day, strict=False).has_nulls()
+    ]
+
+
+def iso_time_parser() -> Parser:
+    """Reads times that start with the year."""
+    return _time_parser(_ISO_DATES)
+
+
+def _time_parser(days: tuple[str, ...]) -> Parser:
+    advice = "Spell it like the others, or year first as in 2025-03-31 or 2025-03-31 14:05:00."
+    return Parser(partial(_times, days), _TIME, "a date or time", advice)
+
+
+def _times(days: tuple[str, ...], text: pl.Series) -> pl.Series:
+    text = text.str.strip_chars()
+    times = pl.repeat(None, len(text), dtype=_TIME, eager=True)
+    unread = text.set(is_missing(text), None)
+    if days is _ISO_DATES:  # the format alone would take 01/02/03 for the year 1
+        unread = unread.set(~unread.str.contains(r"^\d{4}").fill_null(False), None)
+    patterns = [day + clock for day in days for clock in (*_CLOCKS, *_ZONED_CLOCKS)]
+    # Failing is slow, so the pattern that fits the first value goes first.
+    first = unread.drop_nulls().head(1)
+    fitting = next((p for p in patterns if not _with_pattern(first, p).has_nulls()), patterns[0])
+    for pattern in (fitting, *patterns):
+        if unread.null_count() == len(unread):
+            break
+        found = _with_pattern(unread, pattern)
+        times = times.zip_with(found.is_null(), found)
+        unread = unread.set(found.is_not_null(), None)
+    return times
+
+
+def _with_pattern(text: pl.Series, pattern: str) -> pl.Series:
+    times = text.str.to_datetime(pattern, time_unit="us", strict=False)
+    return times.dt.replace_time_zone(None)
+
+
+def _grouped(mark: str, *, fraction: bool) -> str:
+    return rf"^[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+" + (r"([^\d].*)?$" if fraction else "$")
+
+
+def _numbers(marks: Marks, dtype: pl.DataType, text: pl.Series) -> pl.Series:
+    if marks.decimal != ".":
+        return _exactly(_plain(text, marks), dtype)
+    values = _exactly(text, dtype)
+    if values.null_count() > text.null_count():
+        odd = (values.is_null() & text.is_not_null()).arg_true()
+        values = values.scatter(odd, _exactly(_plain(text.gather(odd), marks), dtype))
+    return values
+
+
+def _exactly(text: pl.Series, dtype: pl.DataType) -> pl.Series:
+    values = text.cast(dtype, strict=False)
+    if dtype.is_integer():
+        return values
+    if not (values.abs() < EXACT_IN_FLOAT).all():  # rare, and also true of NaN
+        rounded = text.cast(pl.Int128, strict=False) != values.cast(pl.Int128, strict=False)
+        values = values.set(rounded.fill_null(False) | values.is_nan().fill_null(False), None)
+    return values
+
+
+def _plain(text: pl.Series, marks: Marks) -> pl.Series:
+    """Numbers respelled with a point and no ornament; null where that would be a guess."""
+    plain = pl.first().str.strip_chars().str.replace("\N{MINUS SIGN}", "-", literal=True)
+    plain = plain.str.replace(r"\s?%$", "e-2")
+    thousands = r"\s'" + ({".": ",", ",": "."}[marks.decimal] if marks.certain else "")
+    plain = (
+        pl.when(plain.str.contains(_grouped(thousands, fraction=True)))
+        .then(plain.str.replace_all(f"[{thousands}]", ""))
+        .otherwise(plain)
+    )
+    if marks.decimal == ",":
+        plain = pl.when(~plain.str.contains(".", literal=True)).then(plain)
+    elif marks.decimal == ".,":
+        plain = pl.when(~plain.str.contains(_grouped(".,", fraction=False))).then(plain)
+    if "," in marks.decimal:
+        plain = plain.str.replace(",", ".", literal=True)
+    return text.to_frame().select(plain).to_series()

@@ -1,0 +1,121 @@
+"""Chooses the type of each column that came as bare text, from its role and its values."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from scoresweep.errors import InputError
+from scoresweep.sources import spelling
+from scoresweep.sources.spelling import Marks, Parser
+from scoresweep.sources.table import Column
+from scoresweep.sources.where import Use
+
+_WHOLE_TYPES = (pl.Int64(), pl.UInt64(), pl.Int128())
+
+
+@dataclass(frozen=True)
+class Text:
+    """A column of text: its first values, and a way through all of them when those cannot tell."""
+
+    name: str
+    sample: pl.Series
+    batches: Callable[[], Iterator[pl.Series]]
+    marks: Marks
+
+
+def parser_for_column(text: Text, column: Column) -> Parser | None:
+    """How to read a requested column. None leaves it as text."""
+    if column.kind == "text":
+        return None
+    text = _with_values(text)
+    if column.kind == "ordered":
+        if text.sample.is_empty():
+            return Parser(lambda part: pl.Series([None] * len(part)), pl.Null(), "empty")
+        return _number(text) if _is_mostly_numbers(text) else _time(text)
+    if column.option in ("count", "weight", "amount") and not _is_huge(text):
+        return _float(text)  # their type shows in no result, so it is not worth a pass
+    if _is_true_or_false(text):
+        return spelling.truth_parser()
+    return _number(text)
+
+
+def parsers_for_where(text: Text, use: Use | None, sql: str) -> list[Parser | None]:
+    """The ways to read a column that `where` names, the likeliest first."""
+    if use == "text":
+        return [None]
+    if use == "truth":
+        return [spelling.truth_parser()]
+    text = _with_values(text)
+    if use == "time":
+        return [_time(text), None]
+    if use == "number" or (len(text.sample) and _float(text).reads(text.sample)):
+        needs_whole = _is_huge(text) or re.search(r"(?<![.\d])\d{16}", sql)
+        number = _number(text) if needs_whole else _float(text)
+        if _is_true_or_false(text):
+            return [spelling.truth_parser(), number]
+        return [number, None, spelling.truth_parser()]
+    if len(text.sample) and spelling.truth_parser().reads(text.sample):
+        return [spelling.truth_parser(), None] if _is_true_or_false(text) else [None]
+    if len(text.sample) and (times := spelling.time_parsers(text.sample)):
+        return [times[0] if len(times) == 1 else _time(text), None]
+    return [None, _float(text), spelling.iso_time_parser()]
+
+
+def _with_values(text: Text) -> Text:
+    """The column with a sample that holds values, if it has any."""
+
+    def present(values: pl.Series) -> pl.Series:
+        return values.filter(~spelling.is_missing(values))
+
+    sample = present(text.sample)
+    if sample.is_empty():
+        found = (present(batch) for batch in text.batches())
+        sample = next((values for values in found if len(values)), sample)
+    return replace(text, sample=sample)
+
+
+def _float(text: Text) -> Parser:
+    return spelling.number_parser(text.marks, pl.Float64())
+
+
+def _is_huge(text: Text) -> bool:
+    return text.sample.str.contains(r"^\s*[-+]?\d{16,}\s*$").any()
+
+
+def _is_true_or_false(text: Text) -> bool:
+    return len(text.sample) > 0 and text.sample.str.contains(r"(?i)^\s*(true|false)\s*$").all()
+
+
+def _is_mostly_numbers(text: Text) -> bool:
+    return 2 * text.sample.str.contains(r"^\s*[-+]?[\d\s]*([.,]\d*)?([eE].*|%)?\s*$").sum() >= len(
+        text.sample
+    ) or _float(text).reads(text.sample)
+
+
+def _number(text: Text) -> Parser:
+    """The narrowest exact type. Only a column that starts with whole numbers needs a pass."""
+    parsers = [spelling.number_parser(text.marks, dtype) for dtype in _WHOLE_TYPES]
+    parsers = [parser for parser in parsers if parser.reads(text.sample)]
+    for batch in text.batches() if parsers else ():
+        if parsers[0].dtype != pl.Int64 or batch.cast(pl.UInt32, strict=False).has_nulls():
+            parsers = [parser for parser in parsers if parser.reads(batch)]
+        if not parsers:
+            break
+    return parsers[0] if parsers else _float(text)
+
+
+def _time(text: Text) -> Parser:
+    parsers = spelling.time_parsers(text.sample)
+    for batch in text.batches() if len(parsers) > 1 else ():
+        distinct = batch.unique()
+        parsers = [parser for parser in parsers if parser.reads(distinct)] or parsers[:1]
+        if len(parsers) == 1:
+            break
+    if len(parsers) > 1:
+        raise InputError(
+            f"Column {text.name!r} has dates such as {text.sample[0]!r}, and none shows whether "
+            "the day or the month comes first. Save them year first, as in 2025-03-31."
+        )
+    return parsers[0] if parsers else spelling.iso_time_parser()

@@ -1,0 +1,134 @@
+"""The `where` predicate: which columns it names, how it uses them, and applying it."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal
+
+import polars as pl
+
+from scoresweep.errors import InputError
+
+Use = Literal["text", "number", "time", "truth"]
+
+_TOKEN = re.compile(
+    r"""(?P<text>'(?:[^']|'')*')|(?P<comment>--[^\n]*|/\*.*?\*/)"""
+    r"""|"(?P<quoted>(?:[^"]|"")*)"(?P<path>(?:\[-?\d+\]|\.\w+)*)|`(?P<ticked>[^`]*)`"""
+    r"""|(?P<nested>\b(?!array\[)[^\W\d]\w*(?:\[-?\d+\]|\.[^\W\d]\w*)+)""",
+    re.DOTALL | re.IGNORECASE,
+)
+_ISO_TIME = r"^\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:[\d.]+)?)?$"
+
+
+@dataclass(frozen=True)
+class Predicate:
+    """SQL in which each quoted or nested name has a stand-in, so that none is read as a pattern."""
+
+    sql: str
+    names: Mapping[str, str]  # the user's name for each column of `sql`
+    spelled: str
+
+    def apply(self, rows: pl.LazyFrame) -> pl.LazyFrame:
+        """The rows that pass. `rows` has the columns of `sql`."""
+        # Unlike a bare expression, a query knows the types, so dates compare with '2025-01-31'.
+        query = f"SELECT * FROM candidates WHERE ({self.sql})"
+        return pl.SQLContext(candidates=rows).execute(query, eager=False)
+
+    def fault(self, schema: Mapping[str, pl.DataType]) -> str | None:
+        """Why the predicate does not fit columns of these types, if it does not."""
+        try:
+            self.apply(pl.DataFrame(schema=schema).clear(1).lazy()).collect(engine="in-memory")
+        except pl.exceptions.PolarsError as error:
+            reason = str(error).splitlines()[0]
+            for stand_in, name in self.names.items():
+                reason = reason.replace(stand_in, name)
+            return reason
+        return None
+
+    def uses(self) -> dict[str, Use]:
+        """What each column is compared with, where the predicate shows it."""
+        return dict(_uses(pl.sql_expr(self.sql)))
+
+    def conditions(self) -> Iterator["Predicate"]:
+        """The parts that AND joins, each of which every passing row passes."""
+        depth, start, pieces = 0, 0, []
+        for token in re.finditer(r"'[^']*'|[()]|\b(?:and|x?or)\b", self.sql, re.IGNORECASE):
+            word = token[0].lower()
+            depth += (word == "(") - (word == ")")
+            if depth == 0 and word in ("or", "xor"):
+                yield self
+                return
+            # A piece that does not parse ends inside BETWEEN or CASE.
+            if depth == 0 and word == "and" and _parses(self.sql[start : token.start()]):
+                pieces.append(self.sql[start : token.start()])
+                start = token.end()
+        for sql in (*pieces, self.sql[start:]):
+            names = {name: self.names[name] for name in pl.sql_expr(sql).meta.root_names()}
+            yield Predicate(sql, names, self.spelled)
+
+
+@lru_cache(maxsize=64)
+def read_predicate(where: str | None) -> Predicate | None:
+    """Parse the `where` option."""
+    if where is None or not where.strip():
+        return None
+    stand_ins: dict[str, str] = {}
+
+    def replace(token: re.Match[str]) -> str:
+        if token["text"] or token["comment"]:
+            return token["text"] or " "
+        name = token["nested"] or token["ticked"]
+        name = name or (token["quoted"] or "").replace('""', '"') + (token["path"] or "")
+        return '"' + stand_ins.setdefault(name, f"<name {len(stand_ins)}>") + '"'
+
+    sql = _TOKEN.sub(replace, where)
+    try:
+        columns = pl.sql_expr(sql).meta.root_names()
+    except pl.exceptions.PolarsError as error:
+        raise InputError(
+            f"`where` is not a SQL condition: {where!r} ({str(error).splitlines()[0]}). "
+            """An example is: age > 40 AND "home country" = 'NZ'"""
+        ) from None
+    originals = {stand_in: name for name, stand_in in stand_ins.items()}
+    return Predicate(sql, {name: originals.get(name, name) for name in columns}, where)
+
+
+def _parses(sql: str) -> bool:
+    try:
+        pl.sql_expr(sql)
+    except pl.exceptions.PolarsError:
+        return False
+    return True
+
+
+def _uses(node: pl.Expr) -> Iterator[tuple[str, Use]]:
+    operands = node.meta.pop()
+    columns = [part.meta.output_name() for part in operands if part.meta.is_column()]
+    constants = [part for part in operands if not part.meta.root_names()]
+    for name in columns:
+        if use := _use(node, name, constants, alone=len(operands) == 1):
+            yield name, use
+    for part in operands:
+        if part.meta.root_names() and not part.meta.is_column():
+            yield from _uses(part)
+
+
+def _use(node: pl.Expr, name: str, constants: list[pl.Expr], *, alone: bool) -> Use | None:
+    try:
+        as_text = pl.DataFrame({name: [None]}, schema={name: pl.String}).select(node).dtypes[0]
+    except pl.exceptions.PolarsError:
+        as_text = None
+    if as_text == pl.String and (alone or constants):  # LOWER, SUBSTR, a cast to text
+        return "text"
+    if not constants:
+        return None
+    values = pl.select(constants[0]).to_series()
+    values = values.explode() if values.dtype == pl.List else values
+    if values.dtype == pl.String:
+        return "time" if values.str.contains(_ISO_TIME).all() else "text"
+    if values.dtype.is_temporal():
+        return "time"
+    if values.dtype == pl.Boolean:
+        return "truth"
+    return "number" if values.dtype.is_numeric() else None
