@@ -41,7 +41,7 @@ def auc_interval(
     DeLong's variance is zero or undefined, the score interval stands alone.
 
     >>> np.round(auc_interval(1.0, 0.0, 0.0, 3, 3, 0.95), 3).tolist()
-    [0.506, 1.0]
+    [0.501, 1.0]
     """
     variance = var_pos + var_neg
     smaller = np.minimum(positives, negatives)

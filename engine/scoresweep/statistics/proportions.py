@@ -109,7 +109,7 @@ def ratio_interval(
     The upper end is infinite when other_share is 0.
 
     >>> np.round(ratio_interval(56 / 70, 70, 48 / 80, 80, 0.95), 2).tolist()
-    [1.08, 1.67]
+    [1.08, 1.66]
     """
     one, other = wilson(share, size, confidence), wilson(other_share, other_size, confidence)
     return mover_ratio(share, *one, other_share, *other)

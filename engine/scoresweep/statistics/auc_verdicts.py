@@ -1,0 +1,221 @@
+"""Bounds and tests for AUCs that hold their error rate on small cohorts, after correction too.
+
+An AUC is the mean placement of either class, so these are bounds for a bounded mean, with as many
+rows as the smaller class has. Arguments are as in `scoresweep.statistics.auc`. Each p-value is
+below 1 - confidence just when the matching interval leaves out `margin`.
+
+`alternative` is "two-sided", "greater" (the difference is above `margin`) or "less".
+"""
+
+import numpy as np
+
+from scoresweep.statistics.arrays import Floats, Interval, elementwise
+from scoresweep.statistics.bounded_mean import LowerBound, lower_bound
+from scoresweep.statistics.mover import mover_difference
+from scoresweep.statistics.quantiles import normal_quantile
+
+# Past this deviate a normal tail underflows.
+LARGEST_Z = 40.0
+# An unseen row may favour the other model by this multiple of the rows' root mean square gap...
+UNSEEN_GAP = 1.25
+# ...and, if that model may be the better one, by as much as falling from the top to mid-field.
+UNSEEN_LOSS = 0.5
+
+
+@elementwise
+def auc_bounds_strict(
+    auc: Floats,
+    var_pos: Floats,
+    var_neg: Floats,
+    positives: Floats,
+    negatives: Floats,
+    confidence: Floats,
+) -> Interval:
+    """Bounds for gates: each end is wrong at most (1 - confidence) / 2 of the time.
+
+    >>> np.round(auc_bounds_strict(0.9, 1e-4, 1e-5, 300, 3000, 0.95), 3).tolist()
+    [0.875, 0.92]
+    """
+    spread = _spread(var_pos, var_neg, positives, negatives)
+    below, above = lower_bound(auc, *spread), lower_bound(1 - auc, *spread)
+    z = normal_quantile(confidence)
+    return np.minimum(below.at(z), auc), np.maximum(1 - above.at(z), auc)
+
+
+@elementwise
+def auc_difference_interval(
+    auc: Floats,
+    var_pos: Floats,
+    var_neg: Floats,
+    positives: Floats,
+    negatives: Floats,
+    other_auc: Floats,
+    other_var_pos: Floats,
+    other_var_neg: Floats,
+    other_positives: Floats,
+    other_negatives: Floats,
+    confidence: Floats,
+) -> Interval:
+    """The interval for auc - other_auc on separate rows: MOVER on the strict bounds.
+
+    >>> cohort, rest = (0.7, 1e-3, 1e-4, 50, 500), (0.9, 1e-5, 1e-6, 3000, 30000)
+    >>> np.round(auc_difference_interval(*cohort, *rest, 0.95), 3).tolist()
+    [-0.285, -0.131]
+    """
+    one = auc_bounds_strict(auc, var_pos, var_neg, positives, negatives, confidence)
+    other = auc_bounds_strict(
+        other_auc, other_var_pos, other_var_neg, other_positives, other_negatives, confidence
+    )
+    return mover_difference(auc, *one, other_auc, *other)
+
+
+@elementwise
+def auc_difference_p(
+    auc: Floats,
+    var_pos: Floats,
+    var_neg: Floats,
+    positives: Floats,
+    negatives: Floats,
+    other_auc: Floats,
+    other_var_pos: Floats,
+    other_var_neg: Floats,
+    other_positives: Floats,
+    other_negatives: Floats,
+    margin: Floats | float = 0.0,
+    alternative: str = "two-sided",
+) -> Floats:
+    """The p-value against auc - other_auc = margin, on separate rows.
+
+    >>> cohort, rest = (0.7, 1e-3, 1e-4, 50, 500), (0.9, 1e-5, 1e-6, 3000, 30000)
+    >>> auc_difference_p(*cohort, *rest, margin=-0.15, alternative="less").round(2).item()
+    0.09
+    """
+    gap = auc - other_auc - margin
+    # Only the side that faces the margin matters. Mirroring makes it the lower side.
+    ahead = gap > 0
+    one, other = np.where(ahead, auc, 1 - auc), np.where(ahead, 1 - other_auc, other_auc)
+    one_bound = lower_bound(one, *_spread(var_pos, var_neg, positives, negatives))
+    other_bound = lower_bound(
+        other, *_spread(other_var_pos, other_var_neg, other_positives, other_negatives)
+    )
+
+    def shortfall(z: Floats) -> Floats:
+        reach = np.sqrt((one - one_bound.at(z)) ** 2 + (other - other_bound.at(z)) ** 2)
+        return np.abs(gap) - reach
+
+    # Bisect for the level at which the interval reaches the margin, then interpolate.
+    z, step = np.zeros_like(gap), LARGEST_Z
+    for _ in range(9):
+        step /= 2
+        z = z + step * (shortfall(z + step) > 0)
+    before, after = shortfall(z), shortfall(z + step)
+    z = z + step * np.minimum(np.maximum(before, 0.0) / (np.abs(before - after) + 1e-300), 1.0)
+    return _p_value(z, gap, alternative)
+
+
+@elementwise
+def paired_delong(auc: Floats, baseline_auc: Floats, variance: Floats) -> tuple[Floats, Floats]:
+    """The textbook z and two-sided p, given DeLong's variance of auc - baseline_auc.
+
+    Equal AUCs give z 0 and p 1. Unequal ones with no variance give NaN.
+
+    >>> np.round(paired_delong(0.84, 0.8, 4e-4), 4).tolist()
+    [2.0, 0.0455]
+    """
+    from scipy.special import ndtr
+
+    difference = auc - baseline_auc
+    deviation = np.sqrt(np.where(variance > 0, variance, np.nan))
+    z = np.where(difference == 0, 0.0, difference / deviation)
+    return z, 2 * ndtr(-np.abs(z))
+
+
+@elementwise
+def paired_auc_interval(
+    auc: Floats,
+    baseline_auc: Floats,
+    var_pos: Floats,
+    var_neg: Floats,
+    positives: Floats,
+    negatives: Floats,
+    confidence: Floats,
+) -> Interval:
+    """The interval for auc - baseline_auc on the same rows; the variances are the difference's.
+
+    >>> np.round(paired_auc_interval(0.84, 0.8, 9e-5, 1e-5, 300, 3000, 0.95), 3).tolist()
+    [0.019, 0.061]
+    """
+    spread = _spread(var_pos, var_neg, positives, negatives)
+    z = normal_quantile(confidence)
+
+    def lower(difference: Floats) -> Floats:
+        (close, near), (wide, far) = _paired_bounds(difference, *spread)
+        lead = near * (2 * close.at(z) - 1)
+        lo = np.where(lead > 0, lead, np.minimum(far * (2 * wide.at(z) - 1), 0.0))
+        return np.minimum(lo, difference)
+
+    return lower(auc - baseline_auc), -lower(baseline_auc - auc)
+
+
+@elementwise
+def paired_auc_p(
+    auc: Floats,
+    baseline_auc: Floats,
+    var_pos: Floats,
+    var_neg: Floats,
+    positives: Floats,
+    negatives: Floats,
+    margin: Floats | float = 0.0,
+    alternative: str = "two-sided",
+) -> Floats:
+    """The p-value against auc - baseline_auc = margin, on the same rows.
+
+    Non-inferiority within 0.01 is `margin=-0.01, alternative="greater"`.
+
+    >>> paired_auc_p(0.8, 0.8, 0.0, 0.0, 300, 3000).item()
+    1.0
+    """
+    gap = auc - baseline_auc - margin
+    mirror = np.where(gap > 0, 1.0, -1.0)
+    spread = _spread(var_pos, var_neg, positives, negatives)
+    (close, near), (wide, far) = _paired_bounds(mirror * (auc - baseline_auc), *spread)
+    margin = mirror * margin
+    z = close.deviate((1 + np.maximum(margin, 0.0) / near) / 2)
+    # Evidence of a lead is also evidence of not being far behind.
+    z = np.where(margin < 0, np.maximum(z, wide.deviate((1 + margin / far) / 2)), z)
+    return _p_value(z, gap, alternative)
+
+
+def _spread(
+    var_pos: Floats, var_neg: Floats, positives: Floats, negatives: Floats
+) -> tuple[Floats, Floats]:
+    """Both classes' variance, as that of one row of the smaller class; and that class's size."""
+    rows = np.minimum(positives, negatives)
+    rows = np.where(rows > 0, rows, np.nan)[()]
+    variance = np.fmax(var_pos * (1 - 1 / positives), 0) + np.fmax(var_neg * (1 - 1 / negatives), 0)
+    return variance * rows, rows
+
+
+def _paired_bounds(
+    difference: Floats, row_variance: Floats, rows: Floats
+) -> list[tuple[LowerBound, Floats]]:
+    """Bounds on the difference, each with the limit L such that [-L, L] was mapped to [0, 1].
+
+    The first scales with how much the models disagree, so that a small, steady lead can be
+    shown. It cannot show that a loss is small, since rows that agree say nothing of how large a
+    rare disagreement would be. The second is for that.
+    """
+    near = np.clip(UNSEEN_GAP * np.sqrt(difference**2 + row_variance), 1e-100, 1.0)
+    return [
+        (lower_bound((1 + difference / limit) / 2, row_variance / (2 * limit) ** 2, rows), limit)
+        for limit in (near, np.maximum(near, UNSEEN_LOSS))
+    ]
+
+
+def _p_value(z: Floats, gap: Floats, alternative: str) -> Floats:
+    """From the evidence z that the truth lies on the same side of the margin as the estimate."""
+    from scipy.special import ndtr
+
+    faces = {"two-sided": gap != 0, "greater": gap > 0, "less": gap < 0}[alternative]
+    tails = 2 if alternative == "two-sided" else 1
+    return np.where(np.isnan(z), np.nan, np.where(faces & (z > 0), tails * ndtr(-z), 1.0))
