@@ -1,0 +1,204 @@
+"""Checking a table a batch at a time, and turning it into arrays.
+
+Faults are collected rather than raised at once, so that the error can say how many rows have them.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from scoresweep.columns.cohorts import compact
+from scoresweep.columns.labels import LabelReader
+from scoresweep.columns.request import (
+    AMOUNT,
+    LABEL,
+    UNLABELLED,
+    WEIGHT,
+    identifiers,
+    key_alias,
+    score_alias,
+)
+from scoresweep.columns.scale import Scale
+from scoresweep.errors import InputError, counted
+from scoresweep.kernels.compiling import Array
+from scoresweep.options import Options
+from scoresweep.sources.table import COUNT, Request
+
+MOST_ROWS = 2**53  # counts are exact in a float64 up to here
+WEIGHT_LIMIT = 1e50  # the variance of the AUC needs the fourth power of a weight
+
+_MISSING = (
+    "is null or NaN",
+    'Fix those rows, or leave them out with missing="drop" (--missing drop).',
+)
+_NOT_A_SIZE = "is negative or infinite", "Fix those rows, or leave them out with `where`."
+_NOT_WHOLE = "is not a whole number", "For sampling weights, use `weight` instead of `count`."
+
+
+@dataclass
+class Findings:
+    """What checking some rows found. Findings add up."""
+
+    rows: int = 0
+    repeated_rows: float = 0
+    heaviest: float = 0
+    labels: Counter[object] = field(default_factory=Counter)
+    faults: Counter[tuple[str, tuple[str, str]]] = field(default_factory=Counter)
+    examples: dict[tuple[str, tuple[str, str]], object] = field(default_factory=dict)
+
+    def note(self, column: pl.Series, fault: tuple[str, str], where: Array) -> None:
+        if where.any():
+            self.faults[column.name, fault] += int(where.sum())
+            self.examples.setdefault((column.name, fault), column[int(where.argmax())])
+
+    def add(self, other: "Findings") -> None:
+        self.rows += other.rows
+        self.repeated_rows += other.repeated_rows
+        self.heaviest = max(self.heaviest, other.heaviest)
+        self.labels.update(other.labels)
+        self.faults.update(other.faults)
+        self.examples = other.examples | self.examples
+
+
+@dataclass
+class Chunk:
+    """A checked batch. Lists have an entry for each score column."""
+
+    scores: list[Array]
+    labels: list[Array]
+    unusable: list[Array | None]  # rows that lack something, where there are any
+    payload: tuple[Array | None, Array | None, Array | None]  # weight, count, amount
+    keys: dict[str, pl.Series]  # the columns that group rows, by the user's name
+    findings: Findings
+
+
+class Cleaner:
+    """Turns batches with the aliases of `build_request` into chunks, from any thread."""
+
+    def __init__(
+        self, rows: pl.LazyFrame, schema: pl.Schema, request: Request, options: Options
+    ) -> None:
+        self.options, self.request = options, request
+        self.keys = [c.name for alias, c in request.items() if alias == key_alias(c.name)]
+        self.scales: dict[str, Scale] = {}
+        for name in options.score:
+            alias, lower = score_alias(options, name), options.lower_is_positive
+            self.scales[name] = Scale.of(name, schema[alias], rows.select(alias), lower)
+        self.labels = LabelReader(options, rows.select(LABEL))
+        self.sizes = [alias for alias in (WEIGHT, COUNT, AMOUNT) if alias in schema]
+        for alias in self.sizes:
+            if not (schema[alias].is_numeric() or schema[alias] in (pl.Null, pl.Boolean)):
+                raise InputError(f"{self._title(alias)} holds {schema[alias]} values, not numbers.")
+
+    def present(self, batch: pl.DataFrame) -> pl.DataFrame:
+        """The batch without rows of weight or count 0, which are as good as absent."""
+        for alias in {WEIGHT, COUNT}.intersection(self.sizes):
+            absent = batch[alias].cast(pl.Float64) == 0
+            if absent.any():
+                batch = batch.filter(~absent.fill_null(False))
+        return batch
+
+    def clean(self, batch: pl.DataFrame) -> Chunk:
+        batch = self.present(batch)
+        findings = Findings(rows=len(batch))
+        gaps: list[Array] = []
+
+        def lacking(column: pl.Series, where: Array | None) -> list[Array]:
+            if where is None:
+                return []
+            if self.options.missing == "error":
+                findings.note(column, _MISSING, where)
+            return [where]
+
+        labels = self.labels.read(batch[LABEL])
+        findings.labels.update(labels.seen)
+        if labels.missing is not None:
+            excused = batch[UNLABELLED].to_numpy() if UNLABELLED in batch else np.False_
+            gaps += lacking(batch[LABEL], labels.missing & ~excused)
+        for name in identifiers(self.options):
+            gaps += lacking(batch[key_alias(name)], _null_or_nan(batch[key_alias(name)]))
+
+        sizes: dict[str, Array] = {}
+        for alias in self.sizes:
+            sizes[alias], missing = _read_sizes(batch[alias], findings)
+            gaps += lacking(batch[alias], missing)
+        if self.options.negative_rate is not None:
+            boost = np.where(labels.positive[0], 1.0, 1 / self.options.negative_rate)
+            sizes[WEIGHT] = boost * sizes.get(WEIGHT, 1.0)
+
+        scores, unusable = [], []
+        for name, scale in self.scales.items():
+            column = batch[score_alias(self.options, name)]
+            values, missing = _read_scores(column, scale)
+            own_gaps = gaps + lacking(column, missing)
+            scores.append(values)
+            unusable.append(np.logical_or.reduce(own_gaps) if own_gaps else None)
+        payload = sizes.get(WEIGHT), sizes.get(COUNT), sizes.get(AMOUNT)
+        keys = {name: compact(batch[key_alias(name)]) for name in self.keys}
+        return Chunk(scores, labels.positive, unusable, payload, keys, findings)
+
+    def conclude(self, findings: Sequence[Findings], origin: str) -> int:
+        """Raise the first fault of the whole table, or return how many rows it has."""
+        whole = Findings()
+        for part in findings:
+            whole.add(part)
+        if not whole.rows:
+            filtered = " that `where` keeps" if self.options.where else ""
+            weighed = " with a weight or count above 0" if {WEIGHT, COUNT} & {*self.sizes} else ""
+            raise InputError(f"There are no rows{filtered}{weighed} in {origin}.")
+        for (alias, fault), rows in whole.faults.items():
+            example = whole.examples[alias, fault]
+            raise InputError(
+                f"{self._title(alias)} {fault[0]} in {rows:,} of {counted(whole.rows, 'row')} "
+                f"(for example, {'null' if example is None else repr(example)}). {fault[1]}"
+            )
+        self.labels.check(whole.labels)
+        if whole.repeated_rows >= MOST_ROWS:
+            raise InputError(f"{self._title(COUNT)} adds up to more than the limit of 2**53 rows.")
+        if whole.heaviest and not 1 / WEIGHT_LIMIT <= whole.heaviest <= WEIGHT_LIMIT:
+            raise InputError(
+                f"{self._title(WEIGHT)} has {whole.heaviest:g} as its largest value. Scale the "
+                f"weights so that it lies between {1 / WEIGHT_LIMIT:g} and {WEIGHT_LIMIT:g}."
+            )
+        return whole.rows
+
+    def _title(self, alias: str) -> str:
+        if alias not in self.request:
+            return f"The {alias}"
+        column = self.request[alias]
+        return f"{column.option.capitalize()} column {column.name!r}"
+
+
+def _null_or_nan(column: pl.Series) -> Array | None:
+    column = column.fill_nan(None) if column.dtype.is_float() else column
+    return column.is_null().to_numpy() if column.has_nulls() else None
+
+
+def _read_scores(column: pl.Series, scale: Scale) -> tuple[Array, Array | None]:
+    filled = column.cast(scale.dtype).fill_null(strategy="zero") if column.has_nulls() else column
+    values = scale.encode(filled.cast(scale.dtype) if filled.dtype == pl.Null else filled)
+    has_nan = scale.is_float and np.isnan(values.min(initial=0))
+    return values, _null_or_nan(column) if has_nan or column.has_nulls() else None
+
+
+def _read_sizes(column: pl.Series, findings: Findings) -> tuple[Array, Array | None]:
+    """A weight, count or amount column, with 1 where it is missing."""
+    values, missing = column.cast(pl.Float64).to_numpy(), None
+    low, high = values.min(initial=np.inf), values.max(initial=0)
+    if np.isnan(low):
+        missing = np.isnan(values)
+        values = np.where(missing, 1.0, values)
+        low, high = values.min(), values.max(initial=0, where=~missing)
+    if low < 0 or high == np.inf:
+        findings.note(column, _NOT_A_SIZE, (values < 0) | np.isinf(values))
+    if column.name == WEIGHT:
+        findings.heaviest = high
+    if column.name == COUNT:
+        findings.repeated_rows = values.sum()
+        if not column.dtype.is_integer():
+            findings.note(column, _NOT_WHOLE, values != np.floor(values))
+        values = values.clip(0, MOST_ROWS).astype(np.int64)
+    return values, missing

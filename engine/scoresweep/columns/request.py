@@ -1,0 +1,48 @@
+"""Which columns a job needs, and the aliases they go by."""
+
+from collections.abc import Sequence
+
+from scoresweep.errors import InputError
+from scoresweep.options import Options
+from scoresweep.sources.table import COUNT, Column, Kind
+
+LABEL, WEIGHT, AMOUNT, ORDER, UNLABELLED = "label", "weight", "amount", "order_by", "unlabelled"
+
+
+def score_alias(options: Options, name: str) -> str:
+    return f"score_{options.score.index(name)}"
+
+
+def key_alias(name: str) -> str:
+    """The alias of a column whose values group rows: a cohort, cluster, unit or entity."""
+    return f"key_{name.encode().hex()}"
+
+
+def identifiers(options: Options) -> dict[str, str]:
+    """The columns that say whose a row is, each with the option that names it."""
+    named = {options.cluster: "cluster", options.unit: "unit", **dict.fromkeys(options.per, "per")}
+    return {name: option for name, option in named.items() if name is not None}
+
+
+def key_columns(options: Options, extra: Sequence[str] = ()) -> dict[str, str]:
+    """Every column that groups rows, with the option that names it."""
+    cohorts = dict.fromkeys(options.cohort_columns, "by")
+    return dict.fromkeys(extra, "column") | identifiers(options) | cohorts
+
+
+def build_request(options: Options, extra: Sequence[str] = ()) -> dict[str, Column]:
+    """The columns to read, by alias. `extra` names further columns to group by."""
+    if not options.score:
+        raise InputError("Name the column that holds the scores with `score` (--score).")
+    request = {score_alias(options, s): Column(s, "number", "score") for s in options.score}
+    single: dict[str, Kind] = {
+        LABEL: "text", WEIGHT: "number", COUNT: "number", AMOUNT: "number", ORDER: "ordered"
+    }  # fmt: skip
+    for option, kind in single.items():
+        if (name := getattr(options, option)) is not None:
+            request[option] = Column(name, kind, option)
+    for name, option in key_columns(options, extra).items():
+        request[key_alias(name)] = Column(
+            name, "ordered" if name in options.bin else "text", option
+        )
+    return request

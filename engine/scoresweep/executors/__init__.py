@@ -1,0 +1,1 @@
+"""Where ranges of rows are swept. Every executor feeds the same kernels."""

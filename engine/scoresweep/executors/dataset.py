@@ -1,0 +1,92 @@
+"""Checked data that verbs can sweep, wherever its rows are."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from scoresweep.columns.scale import Scale
+from scoresweep.executors import threads
+from scoresweep.executors.rows import Channels, Rows
+from scoresweep.executors.steps import Part, Ranking, Steps, Sweep
+from scoresweep.kernels.compiling import Array
+from scoresweep.options import Grouping, Options
+from scoresweep.sources.table import Table
+
+
+class Dataset(ABC):
+    """The rows of one job. Use it in a `with` block, which releases what it holds.
+
+    A grouping is any tuple of the columns that were loaded to group by. `sweep` and `tally` work
+    at any scale, so their callables must be picklable and keep no state. `rows` and `rank` need
+    every row in memory.
+    """
+
+    options: Options
+    table: Table
+    row_count: int  # as read: before rows are dropped, repeated or reduced to entities
+    scales: dict[str, Scale]
+    channels: Channels
+    threads: int
+
+    @abstractmethod
+    def cohorts(self, grouping: Grouping) -> pl.DataFrame:
+        """The cohorts that occur, in order: row i holds the values of cohort i."""
+
+    def cohort_count(self, grouping: Grouping) -> int:
+        return len(self.cohorts(grouping)) if grouping else 1
+
+    @abstractmethod
+    def dropped(self, grouping: Grouping, score: str) -> Array:
+        """How many rows of each cohort `missing="drop"` leaves out."""
+
+    @abstractmethod
+    def on_shared_rows(self) -> "Dataset":
+        """The same data, where a row that lacks one score is dropped for all score columns."""
+
+    @abstractmethod
+    def rows(self, grouping: Grouping, score: str) -> list[Rows]:
+        """The usable rows, in chunks. After `on_shared_rows` they line up across scores."""
+
+    def ids(self, grouping: Grouping, score: str, column: str) -> Array:
+        """For each of `rows`, its value of a column as a row number of `cohorts((column,))`."""
+        return np.concatenate([rows.cohort for rows in self.rows((column,), score)])
+
+    def sweep(
+        self,
+        grouping: Grouping,
+        score: str,
+        reduce: Callable[[Steps], Part],
+        *,
+        every_score: bool = False,
+    ) -> Sweep[Part]:
+        """Call `reduce` on each block of the steps of each cohort's curve."""
+        rows, cohorts = self.rows(grouping, score), self.cohort_count(grouping)
+        return threads.sweep(rows, cohorts, reduce, every_score=every_score, threads=self.threads)
+
+    def tally(
+        self,
+        grouping: Grouping,
+        score: str,
+        add: Callable[[Rows, Array], None],
+        size: int,
+        dtype: type,
+    ) -> Array:
+        """Call `add(rows, cells)` on every chunk in any order, and sum the `size` cells."""
+        return threads.tally(self.rows(grouping, score), add, size, dtype, self.threads)
+
+    def rank(self, grouping: Grouping, score: str, *, every_score: bool = False) -> Ranking:
+        """All steps at once, with the step of each of `rows`."""
+        rows, cohorts = self.rows(grouping, score), self.cohort_count(grouping)
+        return threads.rank(rows, cohorts, every_score=every_score, threads=self.threads)
+
+    def close(self) -> None:  # noqa: B027 - only executors with files or connections hold anything
+        """Release what the dataset holds."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,86 @@
+"""A dataset whose rows are all in memory."""
+
+from copy import copy
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+import polars as pl
+
+from scoresweep.columns.cleaning import Chunk, Cleaner
+from scoresweep.columns.cohorts import Cohorts, cross, number_cohorts
+from scoresweep.columns.request import key_alias
+from scoresweep.executors.dataset import Dataset
+from scoresweep.executors.rows import Rows
+from scoresweep.kernels.compiling import Array
+from scoresweep.options import Grouping
+from scoresweep.sources.table import Table
+
+
+class MemoryDataset(Dataset):
+    def __init__(
+        self, table: Table, schema: pl.Schema, cleaner: Cleaner, chunks: list[Chunk], threads: int
+    ) -> None:
+        self.options, self.table, self.scales = cleaner.options, table, cleaner.scales
+        self.row_count = cleaner.conclude([chunk.findings for chunk in chunks], table.origin)
+        self.threads, self._chunks = threads, chunks
+        self._columns = {
+            name: number_cohorts(
+                name, schema[key_alias(name)], [chunk.keys.pop(name) for chunk in chunks], threads
+            )
+            for name in cleaner.keys
+        }
+        self._values: dict[Grouping, pl.DataFrame] = {(): pl.DataFrame(height=1)}
+        self._last_cross: tuple[Grouping, Cohorts] | None = None
+        self.channels = Rows(
+            chunks[0].scores[0], chunks[0].labels[0], None, *chunks[0].payload
+        ).channels
+
+    def cohorts(self, grouping: Grouping) -> pl.DataFrame:
+        if grouping not in self._values:
+            self._values[grouping] = self._numbered(grouping).values
+        return self._values[grouping]
+
+    def rows(self, grouping: Grouping, score: str) -> list[Rows]:
+        return [
+            rows.take(slice(None) if unusable is None else ~unusable)
+            for rows, unusable in self._all_rows(grouping, score)
+        ]
+
+    def dropped(self, grouping: Grouping, score: str) -> Array:
+        dropped = np.zeros(self.cohort_count(grouping), np.int64)
+        for rows, unusable in self._all_rows(grouping, score):
+            if unusable is not None:
+                lost = rows.take(unusable)
+                cohort = np.zeros(lost.size, np.intp) if lost.cohort is None else lost.cohort
+                np.add.at(dropped, cohort, 1 if lost.repeats is None else lost.repeats)
+        return dropped
+
+    def on_shared_rows(self) -> Dataset:
+        def shared(chunk: Chunk) -> Chunk:
+            gaps = [rows for rows in chunk.unusable if rows is not None]
+            either = np.logical_or.reduce(gaps) if gaps else None
+            return replace(chunk, unusable=[either] * len(chunk.unusable))
+
+        view = copy(self)
+        view._chunks = [shared(chunk) for chunk in self._chunks]
+        return view
+
+    def _all_rows(self, grouping: Grouping, score: str) -> list[tuple[Rows, Array | None]]:
+        at = self.options.score.index(score)
+        ids = self._numbered(grouping).ids if grouping else [None] * len(self._chunks)
+        return [
+            (Rows(chunk.scores[at], chunk.labels[at], cohort, *chunk.payload), chunk.unusable[at])
+            for chunk, cohort in zip(self._chunks, ids, strict=True)
+        ]
+
+    def _numbered(self, grouping: Grouping) -> Cohorts:
+        if len(grouping) == 1:
+            return self._columns[grouping[0]]
+        # Only the latest cross is kept, so that memory does not grow with the groupings.
+        latest = self._last_cross
+        if latest is None or latest[0] != grouping:
+            columns = (self._columns[name] for name in grouping)
+            crossed = reduce(lambda left, right: cross(left, right, self.threads), columns)
+            latest = self._last_cross = grouping, crossed
+        return latest[1]

@@ -1,0 +1,111 @@
+"""What goes into a sweep: checked rows as plain arrays."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from scoresweep.kernels.compiling import Array
+
+
+class Channels(NamedTuple):
+    """Which sums rows have, and at what index. See `kernels.sums`; the mass is at index 0."""
+
+    weighted: bool = False
+    has_amount: bool = False
+
+    @property
+    def size(self) -> int:
+        return 1 + 2 * self.weighted + self.has_amount
+
+    @property
+    def square(self) -> int:
+        return 1 if self.weighted else 0
+
+    @property
+    def rows(self) -> int:
+        return 2 if self.weighted else 0
+
+    @property
+    def amount(self) -> int:
+        return self.size - 1
+
+    @property
+    def by_suffix(self) -> dict[str, int]:
+        """The channels, by what follows `tp`, `fp`, `fn` and `tn` in the names of their columns."""
+        weights = {"_square": self.square, "_rows": self.rows} if self.weighted else {}
+        return {"": 0} | weights | ({"_amount": self.amount} if self.has_amount else {})
+
+    def type_of(self, suffix: str) -> type:
+        """Numbers of rows are integers; any other sum is a float."""
+        return np.int64 if suffix == ("_rows" if self.weighted else "") else np.float64
+
+    @property
+    def cells(self) -> int:
+        """How many cells `add_row` needs for a slot."""
+        return 1 if self.size == 1 else 2 * self.size
+
+    @property
+    def cell_type(self) -> type[np.generic]:
+        return np.int64 if self.size == 1 else np.float64
+
+    def settle(self, cells: Array) -> Array:
+        """Cells filled by `add_row`, as float sums indexed [channel, slot]."""
+        if self.size == 1:
+            return cells.astype(np.float64).reshape(1, -1)
+        return np.ascontiguousarray((cells[0::2] + cells[1::2]).reshape(-1, self.size).T)
+
+
+class Rows(NamedTuple):
+    """A chunk of rows, in the order in which kernels take their arguments."""
+
+    score: Array  # float32, float64 or int64 without NaN; higher is more likely positive
+    label: Array  # uint8, 0 or 1
+    cohort: Array | None = None  # uint16 or uint32 ids; None where all rows are one cohort
+    weight: Array | None = None  # float64 above 0
+    repeats: Array | None = None  # the `count` column: int64 above 0
+    amount: Array | None = None  # float64
+
+    @property
+    def size(self) -> int:
+        return len(self.score)
+
+    @property
+    def channels(self) -> Channels:
+        return Channels(self.weight is not None, self.amount is not None)
+
+    @property
+    def payload(self) -> tuple[Array | None, Array | None, Array | None]:
+        return self.weight, self.repeats, self.amount
+
+    def map(self, change: Callable[[Array], Array]) -> "Rows":
+        """The same rows with `change` applied to each array, and ready for a kernel."""
+        return Rows(*(None if a is None else read_only(change(a)) for a in self))  # type: ignore[arg-type]
+
+    def take(self, which: Array | slice) -> "Rows":
+        return self.map(lambda array: array[which])
+
+
+def read_only(array: Array) -> Array:
+    """A contiguous read-only view: numba compiles again for every other kind of array."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def join_rows(chunks: Sequence[Rows]) -> Rows:
+    """Chunks as one, for work that needs random access."""
+    if len(chunks) == 1:
+        return chunks[0]
+    columns = zip(*chunks, strict=True)
+    return Rows(*(None if c[0] is None else read_only(np.concatenate(c)) for c in columns))  # type: ignore[arg-type]
+
+
+def deal(chunks: Sequence[Rows], lanes: int) -> list[list[Rows]]:
+    """Consecutive chunks in at most `lanes` lists of about as many rows each."""
+    total, seen = sum(chunk.size for chunk in chunks), 0
+    dealt: list[list[Rows]] = [[] for _ in range(lanes)]
+    for chunk in chunks:
+        dealt[(2 * seen + chunk.size) * lanes // (2 * total + 1)].append(chunk)
+        seen += chunk.size
+    return [lane for lane in dealt if lane]

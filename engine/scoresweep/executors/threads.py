@@ -1,0 +1,248 @@
+"""Sweeping rows that are in memory, on threads. Other executors bring their rows here in parts."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from scoresweep.executors.ranges import plan_ranges
+from scoresweep.executors.rows import Channels, Rows, deal
+from scoresweep.executors.steps import Part, Ranking, Steps, Sweep
+from scoresweep.kernels import locating, partition, sorting, steps
+from scoresweep.kernels.compiling import Array
+from scoresweep.resources import in_threads, run_in_threads
+
+ROWS_PER_BLOCK = 1 << 18
+ROWS_PER_THREAD = 1 << 16  # fewer are not worth waking a thread for
+# A large input is partitioned and swept in waves that share one buffer. Each reads all rows.
+WAVE_BYTES = 300_000_000
+MOST_WAVES = 3
+
+
+class Outside(NamedTuple):
+    """Where the given rows are only a score range of their cohorts: the sums beyond that range."""
+
+    above: Array  # indexed [channel, cohort, label]
+    below: Array
+
+
+def sweep(
+    chunks: Sequence[Rows],
+    cohorts: int,
+    reduce: Callable[[Steps], Part],
+    *,
+    every_score: bool,
+    threads: int,
+    outside: Outside | None = None,
+) -> Sweep[Part]:
+    """Find the steps of every cohort's curve, and call `reduce` on each block of them."""
+    layout = _Layout(chunks, cohorts, every_score, threads, outside)
+
+    def parts() -> Iterator[Part]:
+        waves = layout.waves()
+        buffers = layout.buffers(max(layout.rows_in(wave) for wave in waves))
+        for wave in waves:
+            layout.scatter(wave, buffers)
+            yield from in_threads(
+                lambda block, wave=wave: reduce(layout.steps(block, wave, buffers)),  # type: ignore[misc]
+                layout.blocks(wave),
+                layout.threads,
+            )
+
+    return Sweep(layout.totals, parts())
+
+
+def rank(chunks: Sequence[Rows], cohorts: int, *, every_score: bool, threads: int) -> Ranking:
+    """All steps at once, with the step of each row: what paired and clustered methods need."""
+    layout = _Layout(chunks, cohorts, every_score, threads, None)
+    whole = slice(0, len(layout.cohort))
+    rows = layout.rows_in(whole)
+    buffers, blocks = layout.buffers(rows), layout.blocks(whole)
+    positions, step_of = np.empty((2, rows), np.uint32)
+    layout.scatter(whole, buffers, positions)
+    found = run_in_threads(
+        lambda block: layout.steps(block, whole, buffers, step_of), blocks, layout.threads
+    )
+    offsets, before = np.zeros(whole.stop + 1, np.int64), 0
+    for block, part in zip(blocks, found, strict=True):
+        step_of[layout.bounds[2 * block.start] : layout.bounds[2 * block.stop]] += before
+        offsets[block.start : block.stop + 1] = part.offsets + before
+        before += len(part.key)
+    nothing = np.zeros_like(layout.totals)
+    joined = Steps(
+        layout.channels,
+        np.arange(cohorts),
+        offsets[layout.plan.first_segments],
+        np.concatenate([part.key for part in found]),
+        np.concatenate([part.sums for part in found], axis=1),
+        nothing,
+        nothing,
+        layout.totals,
+    )
+    return Ranking(joined, step_of.take(positions))
+
+
+def tally(
+    chunks: Sequence[Rows],
+    add: Callable[[Rows, Array], None],
+    size: int,
+    dtype: type,
+    threads: int,
+) -> Array:
+    """Call `add(rows, cells)` on every chunk, and return the sum of the `size` cells."""
+
+    def fill(lane: list[Rows]) -> Array:
+        cells = _zeros(size, dtype)
+        for rows in lane:
+            add(rows, cells)
+        return cells
+
+    first, *others = run_in_threads(fill, _lanes(chunks, size, threads), threads)
+    return sum(others, first)
+
+
+def _lanes(chunks: Sequence[Rows], counters: int, threads: int) -> list[list[Rows]]:
+    # Every lane has counters of its own, which must not outweigh its rows.
+    rows = sum(chunk.size for chunk in chunks)
+    return deal(chunks, max(1, min(threads, rows // max(ROWS_PER_THREAD, counters))))
+
+
+def _zeros(size: int, dtype: type) -> Array:
+    # Padded, so that two threads never count in the same cache line.
+    return np.zeros(size + 32, dtype)[16:-16]
+
+
+class _Layout:
+    """Where each row belongs, and the sums around each segment: the result of one counting pass."""
+
+    def __init__(
+        self,
+        chunks: Sequence[Rows],
+        cohorts: int,
+        every_score: bool,
+        threads: int,
+        outside: Outside | None,
+    ) -> None:
+        self.every_score, self.channels = every_score, chunks[0].channels
+        self.carried = [array is not None for array in chunks[0].payload]
+        rows = sum(chunk.size for chunk in chunks)
+        self.row_bytes = rows * 8 * (1 + sum(self.carried))
+        self.threads = max(1, min(threads, rows // ROWS_PER_THREAD))
+        self.kept_slots: dict[int, Array] = {}
+        self.plan = plan_ranges(chunks, cohorts, every_score)
+        self.cohort = np.arange(cohorts)
+        if self.plan.ranges is not None:
+            self.cohort = np.repeat(self.cohort, np.diff(self.plan.first_segments))
+        slots = 2 * len(self.cohort)
+        self.lanes = _lanes(chunks, slots, self.threads)
+        self.lane_sizes, cells = zip(*run_in_threads(self._count, self.lanes, threads), strict=True)
+        sizes = sum(self.lane_sizes[1:], self.lane_sizes[0])
+        self.bounds = np.zeros(slots + 1, np.int64)
+        np.cumsum(sizes, out=self.bounds[1:])
+
+        own = self.channels.settle(sum(cells[1:], cells[0]) if any(self.carried) else sizes)
+        own = own.reshape(self.channels.size, -1, 2)
+        self.above, self.below, self.totals = np.zeros(own.shape), np.zeros(own.shape), own
+        if self.plan.ranges is not None:
+            self.totals = np.empty((self.channels.size, cohorts, 2))
+            partition.surround(own, self.plan.first_segments, self.above, self.below, self.totals)
+        if outside is not None:
+            self.above += outside.above[:, self.cohort]
+            self.below += outside.below[:, self.cohort]
+            self.totals = outside.above + self.totals + outside.below
+
+    def _count(self, lane: list[Rows]) -> tuple[Array, Array | None]:
+        sizes, cells = _zeros(2 * len(self.cohort), np.int64), None
+        if any(self.carried):
+            cells = _zeros(len(sizes) * self.channels.cells, self.channels.cell_type)
+        for rows in lane:
+            slots = self.plan.slots(rows)
+            partition.count_slots(slots, *rows.payload, sizes, cells)
+            if self.row_bytes < WAVE_BYTES:
+                self.kept_slots[id(rows)] = slots
+        return sizes, cells
+
+    def rows_in(self, segments: slice) -> int:
+        return int(self.bounds[2 * segments.stop] - self.bounds[2 * segments.start])
+
+    def _split(self, segments: slice, pieces: int) -> list[slice]:
+        """Consecutive segments in at most `pieces` slices of about as many rows each."""
+        if pieces <= 1:
+            return [segments]
+        starts = self.bounds[2 * segments.start : 2 * segments.stop : 2]
+        marks = starts[0] + np.arange(1, pieces) * self.rows_in(segments) // pieces
+        cuts = {segments.start, *(segments.start + starts.searchsorted(marks)).tolist()}
+        return [slice(*pair) for pair in pairwise(sorted(cuts | {segments.stop}))]
+
+    def waves(self) -> list[slice]:
+        count = min(self.row_bytes // WAVE_BYTES + 1, MOST_WAVES)
+        return self._split(slice(0, len(self.cohort)), count)
+
+    def blocks(self, wave: slice) -> list[slice]:
+        rounds = self.rows_in(wave) // (ROWS_PER_BLOCK * self.threads) + 1
+        return self._split(wave, rounds * self.threads)
+
+    def buffers(self, rows: int) -> tuple[Array, ...]:
+        """Room for the keys, weights, counts and amounts of a wave, and for rows outside it."""
+        room = rows + 16 * len(self.lanes)
+        types = zip(
+            (np.uint64, np.float64, np.int64, np.float64), [True, *self.carried], strict=True
+        )
+        return tuple(np.empty(room if needed else 0, dtype) for dtype, needed in types)
+
+    def scatter(
+        self, wave: slice, buffers: tuple[Array, ...], positions: Array | None = None
+    ) -> None:
+        slots = slice(2 * wave.start, 2 * wave.stop)
+
+        def move(lane: int) -> None:
+            cursors = _zeros(slots.stop - slots.start + 1, np.int64)
+            np.subtract(self.bounds[slots], self.bounds[slots.start], out=cursors[:-1])
+            for sizes in self.lane_sizes[:lane]:
+                cursors[:-1] += sizes[slots]
+            cursors[-1] = len(buffers[0]) - 1 - 16 * lane
+            row = sum(rows.size for earlier in self.lanes[:lane] for rows in earlier)
+            for rows in self.lanes[lane]:
+                kept = self.kept_slots.pop(id(rows), None)
+                partition.scatter(
+                    rows.score,
+                    self.plan.slots(rows) if kept is None else kept,
+                    *rows.payload,
+                    slots.start,
+                    cursors,
+                    buffers,
+                    None if positions is None else positions[row:],
+                )
+                row += rows.size
+
+        run_in_threads(move, range(len(self.lanes)), self.threads)
+
+    def steps(
+        self, block: slice, wave: slice, buffers: tuple[Array, ...], step_of: Array | None = None
+    ) -> Steps:
+        bounds = self.bounds[2 * block.start : 2 * block.stop + 1] - self.bounds[2 * wave.start]
+        pivots = bounds[2::2] - bounds[0 if self.every_score else 1 : -1 : 2]
+        room = min(2 * int(pivots.sum()) + len(pivots), self.rows_in(block)) + 1
+        offsets = np.empty(len(pivots) + 1, np.int64)
+        keys, sums = np.empty(room, np.uint64), np.empty((self.channels.size, room, 2))
+        payload = (a if kept else None for a, kept in zip(buffers[1:], self.carried, strict=True))
+        scratch = _scratch(int(pivots.max()), self.channels)
+        steps.find_steps(
+            buffers[0], *payload, bounds, self.every_score, scratch, offsets, keys, sums, step_of
+        )
+        cohort, found = self.cohort[block], offsets[-1]
+        around = self.above[:, block], self.below[:, block], self.totals.take(cohort, axis=1)
+        return Steps(self.channels, cohort, offsets, keys[:found], sums[:, :found], *around)
+
+
+def _scratch(pivots: int, channels: Channels) -> tuple[Array, ...]:
+    """The working arrays of `find_steps`, for segments of up to so many pivots."""
+    return (
+        np.empty(pivots + 2, np.uint64),
+        np.empty(pivots, np.uint64),
+        np.empty(steps.MOST_BUCKETS_PER_PIVOT * pivots + 4, np.uint32),
+        np.empty(2 * (pivots // sorting.CROWDED) + 2, np.int64),
+        np.empty(locating.TILE, np.uint32),
+        np.empty((4 * pivots + 4) * channels.cells, channels.cell_type),
+    )

@@ -1,0 +1,1 @@
+"""Compiled loops: partition, sort, sweep. Arrays and scalars in, arrays out."""

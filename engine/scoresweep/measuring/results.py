@@ -1,0 +1,100 @@
+"""The shape that all results share: `grouping`, the cohort columns, `score_column`, the rest."""
+
+from collections.abc import Callable, Collection, Sequence
+
+import polars as pl
+
+from scoresweep.errors import InputError, counted
+from scoresweep.executors.dataset import Dataset
+from scoresweep.options import Grouping, Options
+from scoresweep.progress import log
+
+# Reserved in every verb, so that results with and without these columns can be joined.
+_RESERVED = ("grouping", "score_column", "n", "threshold")
+
+
+def grouping_name(grouping: Grouping) -> str:
+    return ",".join(grouping) if grouping else "overall"
+
+
+def require_groupings(options: Options) -> tuple[Grouping, ...]:
+    if not options.groupings:
+        raise InputError("Without the row for all data, there is nothing to report: pass `by`.")
+    return options.groupings
+
+
+def cohort_column_names(names: Sequence[str], taken: Collection[str]) -> dict[str, str]:
+    """The name of each cohort column in a result that also has the columns `taken`."""
+    renamed: dict[str, str] = {}
+    for name in names:
+        shown = name
+        while shown in taken or shown in _RESERVED or (shown != name and shown in names):
+            shown = f"by_{shown}"
+        renamed[name] = shown
+    return renamed
+
+
+def with_keys(
+    figures: pl.DataFrame, dataset: Dataset, grouping: Grouping, groupings: Sequence[Grouping]
+) -> pl.DataFrame:
+    """Replace the `cohort` ids by `grouping` and the cohort columns of all `groupings`."""
+    rest = figures.drop("cohort", strict=False)
+    owners = {name: owner for owner in groupings for name in owner}
+    own = dataset.cohorts(grouping)[figures["cohort"]] if grouping else None
+    keys = [pl.lit(grouping_name(grouping)).alias("grouping")]
+    for name, shown in cohort_column_names(list(owners), rest.columns).items():
+        if own is not None and name in grouping:
+            keys.append(pl.lit(own.get_column(name)).alias(shown))
+        else:
+            keys.append(pl.lit(None, dataset.cohorts((name,)).dtypes[0]).alias(shown))
+    return rest.select(*keys, pl.all())
+
+
+def for_each_cohort(
+    dataset: Dataset,
+    options: Options,
+    work: Callable[[Grouping, str], pl.DataFrame],
+    scores: Sequence[str] | None = None,
+) -> pl.DataFrame:
+    """Stack `work(grouping, score)`, whose rows have `cohort` ids, into one keyed result."""
+    groupings, frames = require_groupings(options), []
+    for grouping in groupings:
+        parts = [scored(work(grouping, score), score) for score in scores or options.score]
+        frame = (
+            parts[0] if len(parts) == 1 else pl.concat(parts).sort("cohort", maintain_order=True)
+        )
+        frames.append(with_keys(frame, dataset, grouping, groupings))
+    return frames[0] if len(frames) == 1 else pl.concat(frames)
+
+
+def scored(figures: pl.DataFrame, score: str) -> pl.DataFrame:
+    return figures.select(pl.lit(score).alias("score_column"), pl.all())
+
+
+def withhold(
+    figures: pl.DataFrame, options: Options, *, size: str = "n", keep: Collection[str] = ()
+) -> pl.DataFrame:
+    """Blank the figures of cohorts with fewer than `min_size` rows, and say how many there are.
+
+    `cohort`, the `size` column and the columns in `keep` stay.
+    """
+    if options.min_size is None:
+        return figures
+    small = figures[size] < options.min_size
+    if not small.any():
+        return figures
+    report_withheld(figures["cohort"].filter(small).n_unique(), options)
+    kept = {"cohort", "note", size, *keep}
+    blanked = [
+        pl.when(~small).then(pl.nth(at)).alias(name)
+        for at, name in enumerate(figures.columns)
+        if name not in kept
+    ]
+    if "note" in figures:
+        why = pl.lit(f"withheld: fewer than {options.min_size:,} rows")
+        blanked.append(pl.when(small).then(why).otherwise("note").alias("note"))
+    return figures.with_columns(blanked)
+
+
+def report_withheld(cohorts: int, options: Options) -> None:
+    log.warning("Withheld %s of fewer than %s rows.", counted(cohorts, "cohort"), options.min_size)

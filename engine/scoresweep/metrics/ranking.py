@@ -1,0 +1,62 @@
+"""Metrics of the whole ranking, which all come from one summary of the sweep."""
+
+from typing import Any
+
+import polars as pl
+
+from scoresweep.kernels.compiling import Array
+from scoresweep.metrics.registry import ONE_CLASS, Asked, Metric, Reason, register
+from scoresweep.metrics.summary import Summary
+from scoresweep.statistics.auc import auc_interval, delong_interval
+
+AUC_EVIDENCE = (
+    "_auc",
+    "_auc_var_pos",
+    "_auc_var_neg",
+    "_effective_positives",
+    "_effective_negatives",
+)
+_VARIANCE = pl.col("_auc_var_pos") + pl.col("_auc_var_neg")
+LONE_ROW = Reason("a class has only one row", lambda c: _VARIANCE.is_nan())
+
+
+def roc_auc_interval(figures: pl.DataFrame, asked: Asked, level: float) -> tuple[Array, Array]:
+    auc, var_pos, var_neg, *sizes = (figures[name].to_numpy() for name in AUC_EVIDENCE)
+    if asked.options.interval == "delong":
+        return delong_interval(auc, var_pos + var_neg, level)
+    return auc_interval(auc, var_pos, var_neg, sizes[0], sizes[1], level)
+
+
+def from_summary(name: str, value: pl.Expr, formula: str, **more: Any) -> Metric:
+    more = {"undefined_when": ONE_CLASS} | more
+    return Metric(name, lambda c: value, formula, needs=lambda c: (Summary(),), **more)
+
+
+register(
+    from_summary(
+        "roc_auc",
+        pl.col("_auc"),
+        "The chance that a positive outranks a negative, a tie counting half",
+        interval=roc_auc_interval,
+    ),
+    from_summary(
+        "roc_auc_se",
+        _VARIANCE.sqrt(),
+        "DeLong's standard error of `roc_auc`",
+        higher_is_better=None,
+        undefined_when=(*ONE_CLASS, LONE_ROW),
+    ),
+    from_summary(
+        "average_precision",
+        pl.col("_average_precision"),
+        "The sum over thresholds of precision times the rise in recall",
+    ),
+    from_summary("ks", pl.col("_ks"), "The largest recall - fpr"),
+    from_summary("max_f1", pl.col("_max_f1"), "The largest `f1`", companions=("max_f1_threshold",)),
+    from_summary(
+        "max_f1_threshold",
+        pl.col("_max_f1_threshold"),
+        "The highest threshold that gives `max_f1`",
+        higher_is_better=None,
+    ),
+)

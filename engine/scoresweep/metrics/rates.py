@@ -1,0 +1,82 @@
+"""Metrics of the confusion counts at one threshold."""
+
+import operator
+from functools import reduce
+
+import polars as pl
+
+from scoresweep.metrics.registry import (
+    ALL_FLAGGED,
+    CELLS,
+    NO_NEGATIVES,
+    NO_POSITIVES,
+    NO_ROWS,
+    NONE_FLAGGED,
+    ONE_CLASS,
+    Counts,
+    Metric,
+    Reason,
+    register,
+)
+
+
+def sum_of(counts: Counts, cells: tuple[str, ...]) -> pl.Expr:
+    return reduce(operator.add, (getattr(counts, cell) for cell in cells))
+
+
+def share(name: str, hits: str, misses: str, empty: Reason, better: bool | None = True) -> Metric:
+    """A metric that is the share of the cells `hits` among those and the cells `misses`."""
+    counted, rest = tuple(hits.split()), tuple(misses.split())
+    top = counted[0] if len(counted) == 1 else f"({' + '.join(counted)})"
+    return Metric(
+        name,
+        lambda c: sum_of(c, counted) / (sum_of(c, counted) + sum_of(c, rest)),
+        formula=f"{top} / ({' + '.join(counted + rest)})",
+        higher_is_better=better,
+        undefined_when=(empty,),
+        proportion=(counted, rest),
+    )
+
+
+def cell(name: str) -> Metric:
+    return Metric(name, lambda c: pl.col(name), "A cell of the confusion matrix", name[0] == "t")
+
+
+def mcc(c: Counts) -> pl.Expr:
+    spread = (c.positives * c.negatives).sqrt() * (c.flagged * c.passed).sqrt()
+    return ((c.tp * c.tn - c.fp * c.fn) / spread).clip(-1, 1)
+
+
+NOTHING_TO_FIND = Reason("no positives and no row is flagged", lambda c: c.positives + c.fp == 0)
+
+register(
+    *map(cell, CELLS),
+    share("accuracy", "tp tn", "fp fn", NO_ROWS),
+    share("precision", "tp", "fp", NONE_FLAGGED),
+    share("recall", "tp", "fn", NO_POSITIVES),
+    share("specificity", "tn", "fp", NO_NEGATIVES),
+    share("fpr", "fp", "tn", NO_NEGATIVES, better=False),
+    share("fnr", "fn", "tp", NO_POSITIVES, better=False),
+    share("npv", "tn", "fn", ALL_FLAGGED),
+    share("flag_rate", "tp fp", "fn tn", NO_ROWS, better=None),
+    Metric(
+        "f1",
+        lambda c: 2 * c.tp / (2 * c.tp + c.fp + c.fn),
+        formula="2 tp / (2 tp + fp + fn)",
+        undefined_when=(NOTHING_TO_FIND,),
+    ),
+    Metric(
+        "mcc",
+        mcc,
+        formula="(tp tn - fp fn) / sqrt((tp + fp) (tp + fn) (tn + fp) (tn + fn))",
+        undefined_when=(*ONE_CLASS, NONE_FLAGGED, ALL_FLAGGED),
+    ),
+    Metric(
+        "prevalence",
+        lambda c: c.positives / c.total,
+        formula="positives / all rows",
+        higher_is_better=None,
+        undefined_when=(NO_ROWS,),
+        needs=lambda c: (),
+    ),
+)

@@ -1,0 +1,156 @@
+"""The record that describes a metric, and finding one by the name a user typed."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from scoresweep.errors import InputError, suggestion
+from scoresweep.kernels.compiling import Array
+from scoresweep.metrics.needs import Need
+from scoresweep.options import Names, Options
+
+CELLS = ("tp", "fp", "fn", "tn")
+
+
+@dataclass(frozen=True)
+class Counts:
+    """The confusion counts as Float64 expressions, and what else a metric was asked with."""
+
+    tp: pl.Expr
+    fp: pl.Expr
+    fn: pl.Expr
+    tn: pl.Expr
+    parameter: float = math.nan  # the 2 of `fbeta@beta=2`; 1% is 0.01
+    parameter_is_percent: bool = False
+    options: Options = field(default_factory=Options)
+
+    @property
+    def positives(self) -> pl.Expr:
+        return self.tp + self.fn
+
+    @property
+    def negatives(self) -> pl.Expr:
+        return self.fp + self.tn
+
+    @property
+    def flagged(self) -> pl.Expr:
+        return self.tp + self.fp
+
+    @property
+    def passed(self) -> pl.Expr:
+        return self.fn + self.tn
+
+    @property
+    def total(self) -> pl.Expr:
+        return self.positives + self.negatives
+
+
+@dataclass(frozen=True)
+class Reason:
+    """Words for `note`, and the rows to which they apply."""
+
+    text: str
+    applies: Callable[[Counts], pl.Expr]
+
+
+NO_ROWS = Reason("no rows", lambda c: c.total == 0)
+NO_POSITIVES = Reason("no positives", lambda c: c.positives == 0)
+NO_NEGATIVES = Reason("no negatives", lambda c: c.negatives == 0)
+NONE_FLAGGED = Reason("no row is flagged", lambda c: c.flagged == 0)
+ALL_FLAGGED = Reason("every row is flagged", lambda c: c.passed == 0)
+ONE_CLASS = (NO_POSITIVES, NO_NEGATIVES)
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A metric. Only `name` and `compute` are required.
+
+    >>> miss_odds = Metric("miss_odds", lambda counts: counts.fn / counts.tp, higher_is_better=False)
+    """
+
+    name: str  # "recall", or "recall@fpr" for one that takes a parameter
+    compute: Callable[[Counts], pl.Expr]
+    formula: str = ""
+    higher_is_better: bool | None = True  # None where neither direction is
+    undefined_when: tuple[Reason, ...] = ()  # null with the reason; so is any NaN
+    remarks: tuple[Reason, ...] = ()  # said in `note` beside a defined value
+    # What the engine must work out first. None means the confusion counts at a threshold.
+    needs: Callable[[Counts], tuple[Need, ...]] | None = None
+    # For a share of rows: the cells that count for it, and the rest. Gives Wilson's interval.
+    proportion: tuple[tuple[str, ...], tuple[str, ...]] | None = None
+    interval: Callable[[pl.DataFrame, "Asked", float], tuple[Array, Array]] | None = None
+    companions: tuple[str, ...] = ()  # metrics that `evaluate` gives along with this one
+    check: Callable[[Counts], None] | None = None  # raises for a bad parameter or missing option
+
+
+@dataclass(frozen=True)
+class Asked:
+    """A metric as it was asked for: `name` is its column."""
+
+    name: str
+    metric: Metric
+    parameter: float
+    options: Options
+
+    @property
+    def at_threshold(self) -> bool:
+        return self.metric.needs is None
+
+    def counts(self, suffix: str = "") -> Counts:
+        """The counts in the columns `tp`, `fp`, `fn` and `tn`, each followed by `suffix`."""
+        tp, fp, fn, tn = (pl.col(cell + suffix).cast(pl.Float64) for cell in CELLS)
+        return Counts(tp, fp, fn, tn, self.parameter, self.name.endswith("%"), self.options)
+
+    def needs(self) -> tuple[Need, ...]:
+        return () if self.metric.needs is None else self.metric.needs(self.counts())
+
+    def expression(self, counts: Counts | None = None) -> pl.Expr:
+        """The metric's value, null where it is undefined."""
+        counts = counts or self.counts()
+        value = self.metric.compute(counts)
+        reasons = [reason.applies(counts) for reason in self.metric.undefined_when]
+        reasons.append(value.cast(pl.Float64).is_nan())
+        return pl.when(~pl.any_horizontal(reasons)).then(value).alias(self.name)
+
+
+METRICS: dict[str, Metric] = {}
+
+
+def register(*metrics: Metric) -> None:
+    """Make metrics available by name to every verb in this process.
+
+    >>> register(Metric("miss_odds", lambda counts: counts.fn / counts.tp, higher_is_better=False))
+    """
+    for metric in metrics:
+        METRICS[metric.name] = metric
+
+
+def ask(name: str, options: Options) -> Asked:
+    """The metric that a user means by `recall` or `recall@fpr=0.01`."""
+    spelled = "".join(str(name).split())
+    family, has_value, value = spelled.partition("=")
+    family = family if family in METRICS else family.lower()
+    if family not in METRICS:
+        raise InputError(f"There is no metric {family!r}. {suggestion(family, METRICS)}")
+    parameter = math.nan
+    if "@" in family or has_value:
+        try:
+            parameter = float(value[:-1] + "e-2" if value.endswith("%") else value)
+        except ValueError:
+            parameter = math.nan
+        if "@" not in family or not math.isfinite(parameter):
+            example = f"{family}=0.1" if "@" in family else family
+            raise InputError(f"The metric {name!r} should be spelled like {example!r}.")
+    asked = Asked(family + has_value + value, METRICS[family], parameter, options)
+    if asked.metric.check is not None:
+        asked.metric.check(asked.counts())
+    return asked
+
+
+def ask_all(names: Names, options: Options) -> list[Asked]:
+    """Each named metric once. Text may list several, with commas."""
+    listed: Sequence[str] = names.split(",") if isinstance(names, str) else names
+    asked = (ask(name, options) for name in listed if str(name).strip())
+    return list({each.name: each for each in asked}.values())

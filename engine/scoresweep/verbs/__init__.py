@@ -1,0 +1,1 @@
+"""One module for each verb. Each composes loading, measuring and statistics."""

@@ -1,0 +1,123 @@
+"""What are the exact counts at every threshold?"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
+
+import numpy as np
+import polars as pl
+
+from scoresweep.columns.scale import Scale, as_shared_type, shared_type
+from scoresweep.errors import InputError
+from scoresweep.executors.dataset import Dataset
+from scoresweep.executors.loading import load
+from scoresweep.executors.steps import Steps
+from scoresweep.measuring.curves import cohort_of_steps, curve_rows
+from scoresweep.measuring.results import report_withheld, require_groupings, scored, with_keys
+from scoresweep.metrics.registry import CELLS, Asked, ask_all
+from scoresweep.options import Grouping, Keywords, Names, Options, read_options
+
+DEFAULT_METRICS = ("precision", "recall", "fpr", "f1")
+
+
+def curve(data: Any, *, metrics: Names | None = None, **keywords: Unpack[Keywords]) -> pl.DataFrame:
+    """The confusion counts at every distinct score, highest first, for each cohort and model.
+
+    With `by`, only those groupings are given, unless `overall=True` is passed.
+    `metrics=[]` gives the counts alone.
+
+    >>> data = {"y": [1, 0, 1, 0], "s": [0.8, 0.8, 0.4, 0.1]}
+    >>> curve(data, label="y", score="s").select("threshold", "tp", "fp").rows()
+    [(0.8, 1, 1), (0.4, 2, 1), (0.1, 2, 2)]
+    """
+    asked, options = read_curve_options(metrics, keywords)
+    with load(data, options) as dataset:
+        # Keys are added to whole curves, where a constant column takes no memory.
+        curves = [
+            _keyed(pl.concat(_blocks(dataset, g, s, asked, options)), dataset, g, s, options)
+            for g in options.groupings
+            for s in options.score
+        ]
+    return curves[0] if len(curves) == 1 else pl.concat(curves)
+
+
+def curve_batches(
+    data: Any, *, metrics: Names | None = None, **keywords: Unpack[Keywords]
+) -> Iterator[pl.DataFrame]:
+    """The rows of `curve` in order, a batch at a time, for a curve too long to hold.
+
+    >>> data = {"y": [1, 0, 1, 0], "s": [0.8, 0.8, 0.4, 0.1]}
+    >>> sum(len(batch) for batch in curve_batches(data, label="y", score="s"))
+    3
+    """
+    asked, options = read_curve_options(metrics, keywords)
+    with load(data, options) as dataset:
+        yield from curve_of_dataset(dataset, asked, options)
+
+
+def read_curve_options(metrics: Names | None, keywords: Keywords) -> tuple[list[Asked], Options]:
+    options = read_options(keywords)
+    if options.by and "overall" not in keywords:
+        options = replace(options, overall=False)
+    require_groupings(options)
+    asked = ask_all(DEFAULT_METRICS if metrics is None else metrics, options)
+    for each in asked:
+        if not each.at_threshold:
+            raise InputError(
+                f"{each.name!r} is one figure for a whole curve: ask `evaluate` for it."
+            )
+    return [each for each in asked if each.name not in CELLS], options
+
+
+def curve_of_dataset(
+    dataset: Dataset, asked: Sequence[Asked], options: Options
+) -> Iterator[pl.DataFrame]:
+    """`curve_batches` on data that is already loaded."""
+    for grouping in options.groupings:
+        for score in options.score:
+            for block in _blocks(dataset, grouping, score, asked, options):
+                yield _keyed(block, dataset, grouping, score, options)
+
+
+@dataclass(frozen=True)
+class CurveBlock:
+    """Turns a block of steps into rows of the result."""
+
+    scale: Scale
+    threshold_type: pl.DataType
+    metrics: tuple[pl.Expr, ...]
+    with_cohort: bool
+
+    def __call__(self, steps: Steps) -> pl.DataFrame:
+        threshold = as_shared_type(self.scale.decode(steps.key), self.scale, self.threshold_type)
+        rows = curve_rows(steps)
+        figures = rows.select(*CELLS, *self.metrics) if self.metrics else rows[list(CELLS)]
+        cohort = [cohort_of_steps(steps)] if self.with_cohort else []
+        return pl.DataFrame([*cohort, threshold.alias("threshold"), *figures.get_columns()])
+
+
+def _blocks(
+    dataset: Dataset, grouping: Grouping, score: str, asked: Sequence[Asked], options: Options
+) -> Iterator[pl.DataFrame]:
+    dropping = options.missing == "drop"
+    reduce = CurveBlock(
+        dataset.scales[score],
+        shared_type(dataset.scales.values()),
+        tuple(each.expression() for each in asked),
+        with_cohort=bool(grouping or dropping or options.min_size),
+    )
+    totals, blocks = dataset.sweep(grouping, score, reduce, every_score=True)
+    small = totals[dataset.channels.rows].sum(axis=1) < (options.min_size or 0)
+    if withheld := np.count_nonzero(small):
+        report_withheld(withheld, options)
+    dropped = dataset.dropped(grouping, score) if dropping else None
+    for block in blocks:
+        if dropped is not None:
+            block = block.with_columns(dropped=dropped[block["cohort"].to_numpy()])
+        yield block.filter(~small[block["cohort"].to_numpy()]) if withheld else block
+
+
+def _keyed(
+    rows: pl.DataFrame, dataset: Dataset, grouping: Grouping, score: str, options: Options
+) -> pl.DataFrame:
+    return with_keys(scored(rows, score), dataset, grouping, options.groupings)
