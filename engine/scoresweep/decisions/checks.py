@@ -1,0 +1,60 @@
+"""A bound on a figure, as users type it: `recall >= 0.8`, `recall@fpr=0.01 >= 50%`."""
+
+import math
+import operator
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from scoresweep.errors import InputError
+
+_COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+_SHAPE = re.compile(r"([^<>]*[^<>=])([<>]=?)([^<>]+)")
+
+
+@dataclass(frozen=True)
+class Check:
+    """A named figure, one of `>=`, `<=`, `>` and `<`, and a finite number."""
+
+    name: str
+    operator: str
+    bound: float
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.operator} {repr(self.bound).removesuffix('.0')}"
+
+    @property
+    def is_floor(self) -> bool:
+        """Whether the figure must be high enough, rather than low enough."""
+        return self.operator.startswith(">")
+
+    def holds(self, value: Any, tolerance: float = 0.0) -> Any:
+        """Compare a number, array or expression. Within relative `tolerance` it equals the bound.
+
+        >>> parse_check("recall >= 0.8").holds(4 / 5)
+        True
+        """
+        lower_the_bound = self.operator in (">=", "<")
+        slack = tolerance * abs(self.bound)
+        bound = self.bound - slack if lower_the_bound else self.bound + slack
+        return _COMPARISONS[self.operator](value, bound)
+
+
+def parse_check(text: object, option: str = "subject_to") -> Check:
+    """Read a check. Its name is not looked up; `option` says in errors where it was typed.
+
+    >>> parse_check("recall@fpr=0.01 >= 50%")
+    Check(name='recall@fpr=0.01', operator='>=', bound=0.5)
+    """
+    shape = _SHAPE.fullmatch(str(text).strip().replace("≥", ">=").replace("≤", "<="))
+    try:
+        name, comparison, number = (part.strip() for part in (shape.groups() if shape else ()))
+        bound = float(number[:-1].strip() + "e-2" if number.endswith("%") else number)
+    except ValueError:
+        bound = math.nan
+    if not math.isfinite(bound) or name.endswith("="):
+        raise InputError(
+            f"`{option}` takes a name, one of >=, <=, > and <, and a number, such as "
+            f"'recall >= 0.8', not {text!r}. In a shell, put it in quotes."
+        )
+    return Check(re.sub(r"\s*([@=])\s*", r"\1", name), comparison, bound)
