@@ -1,0 +1,3 @@
+from scoresweep_cli.main import main
+
+main()

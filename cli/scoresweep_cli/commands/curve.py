@@ -1,0 +1,25 @@
+from typing import Any
+
+from scoresweep_cli import flags
+from scoresweep_cli.command import command
+from scoresweep_cli.emit import emit
+
+
+@command(
+    "curve scores.parquet --label is_fraud --score champion -o curve.parquet",
+    "curve scores.parquet --label is_fraud --score champion --by country --metrics none "
+    "--format csv",
+)
+@flags.data
+@flags.metrics
+@flags.shared()
+@flags.output()
+def curve(data: Any, **options: Any) -> None:
+    """What are the exact counts at every threshold?
+
+    DATA is a file, folder, pattern or URI, or - for standard input. The result has one row per
+    distinct score, highest first, and is written as it is computed.
+    """
+    from scoresweep.verbs.curve import curve_batches
+
+    emit(curve_batches(data, **options))

@@ -1,0 +1,75 @@
+"""The values of a result, spelled for reading."""
+
+import math
+import re
+from typing import Any
+
+import polars as pl
+
+from scoresweep.output.escape import printable
+
+UNDEFINED = "-"
+NULL_COHORT = "(null)"
+_COUNTS = ("n", "positives", "tp", "fp", "fn", "tn", "dropped")
+
+
+def number(value: float | None) -> str:
+    """A figure rounded for reading, which never passes for an exact 0 or 1.
+
+    >>> [number(x) for x in (0.44847, 0.00002, 0.99999, 12345.6, None)]
+    ['0.4485', '2.0e-05', '>0.9999', '12,346', '-']
+    """
+    if value is None:
+        return UNDEFINED
+    size = abs(value)
+    if not math.isfinite(value) or size >= 1e15:
+        return f"{value:.4g}"
+    if 0 < size < 0.0005:
+        return f"{value:.1e}"
+    if 0.99995 <= value < 1 - 1e-12:
+        return ">0.9999"
+    decimals = 4 if size < 10 else 2 if size < 1000 else 0
+    return f"{value + 0.0:,.{decimals}f}"
+
+
+def cohort_name(value: str | None) -> str:
+    """A cohort's value, in quotes wherever it could be taken for something else."""
+    if value is None:
+        return NULL_COHORT
+    if value in ("", NULL_COHORT) or re.search(r'^[\s"]|\s$| / ', value):
+        return '"' + printable(value).replace('"', '\\"') + '"'
+    return printable(value)
+
+
+def exact(column: pl.Series) -> list[str | None]:
+    """Each value in the fewest digits that give it back."""
+    if column.dtype.is_numeric() or column.dtype == pl.Boolean:
+        return column.cast(pl.String).to_list()
+    return [None if value is None else str(value) for value in column]
+
+
+def spelled(column: pl.Series) -> list[str]:
+    """A column's cells. Thresholds are exact, so that they can be typed back."""
+    name = column.name
+    if "threshold" not in name.split("_"):
+        if column.dtype.is_integer() or (column.dtype.is_float() and name in _COUNTS):
+            return [_count(value) for value in column]
+        if column.dtype.is_float():
+            return [number(value) for value in column]
+    return [UNDEFINED if text is None else printable(text) for text in exact(column)]
+
+
+def with_intervals(estimates: list[str], lows: pl.Series, highs: pl.Series) -> list[str]:
+    """Cells such as `0.7021 [0.6901, 0.7140]`, with the estimates under one another."""
+    intervals = [
+        "" if low is None and high is None else f" [{number(low)}, {number(high)}]"
+        for low, high in zip(lows, highs, strict=True)
+    ]
+    room = max(map(len, intervals), default=0)
+    return [a + b.ljust(room) for a, b in zip(estimates, intervals, strict=True)]
+
+
+def _count(value: Any) -> str:
+    if value is None or not float(value).is_integer():
+        return number(value)
+    return f"{int(value):,}"

@@ -1,0 +1,1 @@
+"""Results on their way to files and streams. Only `tables` and `text_formats` import polars."""

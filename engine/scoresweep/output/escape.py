@@ -1,0 +1,26 @@
+"""Keeps users' text from acting as anything but text."""
+
+import re
+
+# Control characters, line separators, and the marks that reorder the text around them.
+UNPRINTABLE = "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]"
+# An underscore between two letters or digits starts no emphasis, so `roc_auc` stays readable.
+_MARKUP = r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])"
+
+
+def printable(text: str, keep: str = "") -> str:
+    r"""Text that a terminal shows and does not obey. The characters in `keep` pass.
+
+    >>> print(printable("\x1b[31mred"))
+    \x1b[31mred
+    """
+    return re.sub(UNPRINTABLE, lambda m: m[0] if m[0] in keep else ascii(m[0])[1:-1], text)
+
+
+def markdown_text(text: str) -> str:
+    r"""Text that Markdown shows as it is, on one line, in a table cell too.
+
+    >>> print(markdown_text("a|<b>"))
+    a\|\<b\>
+    """
+    return re.sub(_MARKUP, r"\\\g<0>", printable(text))

@@ -1,0 +1,133 @@
+"""Tables as CSV, TSV, JSON, NDJSON and Markdown, in full precision, a slice at a time."""
+
+import io
+import json
+from collections.abc import Callable
+
+import polars as pl
+
+from scoresweep.output.escape import markdown_text
+
+ROWS_PER_SLICE = 100_000
+_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+_SIGNED_NUMBER = r"^[+-][0-9]+(\.[0-9]+)?$"
+_PLAIN_WORDS = r"^[\p{L}\p{N} .,:=-]+$"
+
+
+class TextWriter:
+    r"""Turns frames with the same columns into one table, and hands its bytes to `send`.
+
+    >>> parts = []
+    >>> writer = TextWriter(parts.append, "csv")
+    >>> writer.write(pl.DataFrame({"n": [1]}))
+    >>> writer.finish()
+    >>> b"".join(parts)
+    b'n\n1\n'
+    """
+
+    def __init__(self, send: Callable[[bytes], object], format: str) -> None:
+        self._send = send
+        self._format = format
+        self._has_header = False
+        self._has_rows = False
+
+    def write(self, frame: pl.DataFrame) -> None:
+        """Add the rows of `frame`."""
+        if not self._has_header:
+            self._send(self._header(frame))
+            self._has_header = True
+        for rows in frame.iter_slices(ROWS_PER_SLICE):
+            self._send(self._body(pl.DataFrame([_writable(column) for column in rows])))
+            self._has_rows = True
+
+    def finish(self) -> None:
+        """End the table."""
+        if self._format == "json":
+            self._send(b"\n]\n" if self._has_rows else b"[]\n")
+
+    def _header(self, frame: pl.DataFrame) -> bytes:
+        if self._format == "markdown":
+            rules = ["---:" if dtype.is_numeric() else "---" for dtype in frame.dtypes]
+            lines = [map(markdown_text, frame.columns), rules]
+            return "".join(f"| {' | '.join(cells)} |\n" for cells in lines).encode()
+        if self._format in ("csv", "tsv"):
+            return self._body(pl.DataFrame([frame.columns], orient="row"))
+        return b""
+
+    def _body(self, rows: pl.DataFrame) -> bytes:
+        match self._format:
+            case "csv" | "tsv":
+                safe = pl.DataFrame([_spreadsheet_safe(column) for column in rows])
+                return _delimited(safe, separator="," if self._format == "csv" else "\t")
+            case "ndjson":
+                return _json_lines(rows)
+            case "json":
+                opening = b",\n" if self._has_rows else b"[\n"
+                return opening + _json_lines(rows)[:-1].replace(b"\n", b",\n")
+            case "markdown":
+                return _joined([_markdown_cells(column) for column in rows], "| ", " | ", " |")
+        raise ValueError(f"unknown text format {self._format!r}")
+
+
+def _writable(column: pl.Series) -> pl.Series:
+    """Cohorts can have types that text formats lack."""
+    if column.dtype == pl.Binary:
+        return column.bin.encode("hex")
+    if column.dtype == pl.Duration:
+        return column.dt.to_string("iso")
+    if isinstance(column.dtype, pl.Categorical | pl.Enum):
+        return column.cast(pl.String)
+    return column
+
+
+def _delimited(rows: pl.DataFrame, **dialect: str) -> bytes:
+    buffer = io.BytesIO()
+    rows.write_csv(buffer, include_header=False, **dialect)  # type: ignore[call-overload]
+    return buffer.getvalue()
+
+
+def _joined(cells: list[pl.Series], opening: str, separator: str, closing: str) -> bytes:
+    columns = pl.DataFrame({str(index): column for index, column in enumerate(cells)})
+    line = opening + pl.concat_str(pl.all(), separator=separator) + closing
+    return _delimited(columns.select(line), quote_style="never")
+
+
+def _spreadsheet_safe(column: pl.Series) -> pl.Series:
+    if column.dtype.is_nested():
+        column = _json_values(column)
+    if column.dtype != pl.String:
+        return column
+    text = pl.col("text")
+    would_run = text.str.contains(_FORMULA) & ~text.str.contains(_SIGNED_NUMBER)
+    return _apply(column, pl.when(would_run).then("'" + text).otherwise(text))
+
+
+def _apply(column: pl.Series, expression: pl.Expr) -> pl.Series:
+    # Under a fixed name, because polars reads a name such as `*` as a pattern.
+    return column.to_frame("text").select(expression).to_series().alias(column.name)
+
+
+def _json_lines(rows: pl.DataFrame) -> bytes:
+    if all(column.is_finite().all() for column in rows if column.dtype.is_float()):
+        buffer = io.BytesIO()
+        rows.write_ndjson(buffer)
+        return buffer.getvalue()
+    members = [json.dumps(c.name, ensure_ascii=False) + ":" + _json_values(c) for c in rows]
+    return _joined(members, "{", ",", "}")
+
+
+def _json_values(column: pl.Series) -> pl.Series:
+    value = pl.col("text")
+    encoded = pl.struct(value).struct.json_encode().str.slice(len('{"text":')).str.head(-1)
+    if column.dtype.is_float():
+        spelled = '"' + value.cast(pl.String) + '"'
+        encoded = pl.when(~value.is_finite()).then(spelled).otherwise(encoded)
+    return _apply(column, encoded)
+
+
+def _markdown_cells(column: pl.Series) -> pl.Series:
+    text = _json_values(column) if column.dtype.is_nested() else column.cast(pl.String)
+    if not column.dtype.is_numeric():
+        unusual = text.filter(~text.str.contains(_PLAIN_WORDS)).unique()
+        text = text.replace({value: markdown_text(value) or '""' for value in unusual})
+    return text.fill_null("")
