@@ -174,7 +174,7 @@ def test_nothing_to_read(tmp_path, name, message):
 
 
 @pytest.mark.parametrize("log", ["_delta_log/0.json", "metadata/v1.metadata.json"])
-@pytest.mark.parametrize("name", ["", "t/*/*.parquet", "t/data", "t/data/a.parquet"])
+@pytest.mark.parametrize("name", ["", "t/*/*.parquet", "t/data", "t/data/*"])
 def test_the_files_of_a_table_are_never_read_bare(tmp_path, log, name):
     write(tmp_path / "t" / "data" / "a.parquet", s=[1])
     write(tmp_path / "t" / log, version=[1])

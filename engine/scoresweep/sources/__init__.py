@@ -1,5 +1,6 @@
 """Anything users have, as a table of the columns that a verb needs."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +14,7 @@ from scoresweep.sources.files import open_files
 from scoresweep.sources.memory import Held, hold
 from scoresweep.sources.selection import Part, select, wanted_names
 from scoresweep.sources.table import Request, Table
-from scoresweep.sources.warehouse import open_warehouse
+from scoresweep.sources.warehouse import addresses, open_warehouse
 from scoresweep.sources.where import Predicate, read_predicate
 
 _IN_MEMORY = "a data frame"
@@ -73,6 +74,11 @@ def column_names(data: Any, options: Options) -> list[str]:
     return open_table(data, {}, replace(options, where=None)).rows.collect_schema().names()
 
 
+def is_database(data: Any) -> bool:
+    """Whether `data` is a database's address or a connection, which needs `table` or `query`."""
+    return addresses.is_adbc_connection(data) or addresses.find_address(data) is not None
+
+
 def _open_held(
     held: Held, request: Request, predicate: Predicate | None, options: Options
 ) -> Table:
@@ -98,10 +104,10 @@ def _open_held(
 
 
 def _open_scan(
-    rows: pl.LazyFrame, origin: str, request: Request, options: Options, addresses: Any = ()
+    rows: pl.LazyFrame, origin: str, request: Request, options: Options, given: Sequence[str] = ()
 ) -> Table:
     part = Part(rows, origin)
-    reading = Reading(origin, options, addresses, [part])
+    reading = Reading(origin, options, given, [part])
     with reading():
         selected = select(part, request, read_predicate(options.where)) if request else rows
     return Table(selected, origin, reading=replace(reading, rows=selected))

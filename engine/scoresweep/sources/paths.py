@@ -35,8 +35,6 @@ _NOT_DATA = ("crc", "md", "rst", "log", "html", "yaml", "yml", "toml", "py", "sh
 _WORKBOOKS = ("xlsx", "xlsm", "xls", "ods")
 _URI = re.compile(r"[a-zA-Z][a-zA-Z0-9+]+://")
 _PATTERN = re.compile(r"[*?\[]")
-# What marks a folder whose log, and not its listing, says which Parquet files are current.
-_TABLE_LOGS = {"Delta": "_delta_log/*", "Iceberg": "metadata/*.metadata.json*", "Hudi": ".hoodie/*"}
 
 # A stream can be read once, but a verb may open its data several times.
 _spools: weakref.WeakKeyDictionary[Any, IO[bytes]] = weakref.WeakKeyDictionary()
@@ -118,10 +116,6 @@ def list_files(items: Sequence[Any], options: Options) -> list[File]:
         for file in _expand(item, chosen and FORMATS[chosen], options):
             is_local = isinstance(file.source, str) and not file.is_remote
             found.setdefault(os.path.realpath(str(file.source)) if is_local else file.source, file)
-    _refuse_table_files(
-        [key for key, file in found.items() if isinstance(key, str) and file.format == "parquet"],
-        options,
-    )
     return list(found.values())
 
 
@@ -287,31 +281,3 @@ def _data_files(files: list[File], origin: str, chosen: str | None) -> list[File
     if not files:
         raise InputError(f"There are no data files in {origin}.")
     return [replace(file, format=wanted) for file in files]
-
-
-def _refuse_table_files(paths: list[str], options: Options) -> None:
-    """Parquet files of a table include rows that were since deleted or replaced."""
-    folders: set[str] = set()
-    for path in paths:
-        if not _URI.match(path):
-            folders.update(map(str, Path(path).parents))
-        elif not path.startswith("http"):  # each look costs a request, so skip the partitions
-            folder = re.sub(r"(/[^/]*=[^/]*)+$", "", path.rpartition("/")[0])
-            folders.update([folder, re.sub(r"/data(/.*)?$|/\w\w$", "", folder)])
-    for folder in sorted(folders):
-        for kind, log in _TABLE_LOGS.items():
-            if _URI.match(folder):
-                is_table = bool(_list_remote(f"{folder}/{log}", options, quiet=True))
-            else:
-                has_log = os.path.isdir(f"{folder}/{log.partition('/')[0]}")  # noqa: PTH112
-                is_table = has_log and any(Path(folder).glob(log))
-            if is_table:
-                raise InputError(
-                    f"{printable(folder, options)} holds a table in the {kind} format, whose "
-                    "Parquet files may hold deleted and replaced rows. "
-                    + (
-                        "Export its current rows first."
-                        if kind == "Hudi"
-                        else "Name the table itself, and pick rows with `where`."
-                    )
-                )

@@ -10,7 +10,7 @@ import polars as pl
 from scoresweep.errors import InputError, counted
 from scoresweep.sources import names, spelling, untyped
 from scoresweep.sources.spelling import Marks, Parser
-from scoresweep.sources.table import Request
+from scoresweep.sources.table import Column, Request
 from scoresweep.sources.where import Predicate
 
 SAMPLE_ROWS = 1000
@@ -117,20 +117,40 @@ def select(part: Part, request: Request, predicate: Predicate | None) -> pl.Lazy
     return rows.with_columns(**parsed) if parsed else rows
 
 
+def as_ordered(
+    rows: pl.LazyFrame, alias: str, name: str, origin: str
+) -> tuple[pl.Expr, pl.DataType]:
+    """A column and its type, with text read as numbers or times. SQLite keeps dates as text."""
+    values, dtype = pl.col(alias), rows.collect_schema()[alias]
+    if dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return values, dtype
+    part, values = Part(rows, origin), values.cast(pl.String)
+    text = _text(part, name, rows.select(values))
+    return _typed(
+        part,
+        name,
+        values,
+        pl.String(),
+        untyped.parser_for_column(text, Column(name, "ordered", "bin")),
+    )
+
+
 def _text(part: Part, name: str, rows: pl.LazyFrame, *, whole: bool = True) -> untyped.Text:
     is_sampled = whole and name in part.samples
     sample = part.samples[name] if is_sampled else rows.head(SAMPLE_ROWS).collect().to_series()
 
     def batches() -> Iterator[pl.Series]:
         if name in part.complete if is_sampled else len(sample) < SAMPLE_ROWS:
-            return iter([sample])
+            return iter([sample.alias("text")])
         return (batch.to_series() for batch in rows.collect_batches())
 
-    return untyped.Text(name, sample, batches, part.marks)
+    return untyped.Text(name, sample.alias("text"), batches, part.marks)
 
 
 def _parsing(values: pl.Expr, source: Parsed) -> pl.Expr:
-    return values.map_batches(source.parse, return_dtype=source.parser.dtype, is_elementwise=True)
+    return values.alias("text").map_batches(
+        source.parse, return_dtype=source.parser.dtype, is_elementwise=True
+    )
 
 
 def _tested_columns(

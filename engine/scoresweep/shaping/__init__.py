@@ -1,0 +1,1 @@
+"""Steps between a source and the engine: late labels, bins and one row per entity."""

@@ -1,0 +1,70 @@
+"""Where to cut a column into bins of equal size, exactly and in bounded memory."""
+
+from fractions import Fraction
+
+import polars as pl
+
+MOST_SORTED_ROWS = 20_000_000
+_PIVOTS = 4096
+_STRIDE = 499
+
+
+def quantile_gaps(rows: pl.LazyFrame, bins: int, estimated_rows: int | None) -> pl.DataFrame:
+    """The neighbouring values, `below` and `above`, between which each cut falls.
+
+    `rows` has "value" without nulls, and may have a positive Int64 "count". Equal values stay
+    together: a cut that would part them moves to the nearer end of their run.
+
+    >>> quantile_gaps(pl.LazyFrame({"value": [1, 2, 2, 2, 2, 2, 7, 9]}), 2, 8).rows()
+    [(2, 7)]
+    """
+    if estimated_rows is None or estimated_rows > MOST_SORTED_ROWS:
+        rows = _condensed(rows, bins)
+    ordered = rows.collect().sort("value")
+    values = ordered["value"]
+    through = ordered["count"].cum_sum() if "count" in ordered.columns else None
+
+    def rows_before(position: int) -> int:
+        return position if through is None or position == 0 else through[position - 1]
+
+    total, cuts = rows_before(len(values)), set()
+    for target in _targets(total, bins):
+        position = int(target) if through is None else through.search_sorted(int(target), "right")
+        value = values.slice(position, 1)
+        ends = (values.search_sorted(value, "left")[0], values.search_sorted(value, "right")[0])
+        distances = [(abs(rows_before(end) - target), end) for end in ends if 0 < end < len(values)]
+        cuts.update(end for _, end in sorted(distances)[:1])
+    positions = pl.Series(sorted(cuts), dtype=pl.Int64)
+    return pl.DataFrame({"below": values.gather(positions - 1), "above": values.gather(positions)})
+
+
+def _targets(total: int, bins: int) -> list[Fraction]:
+    return [Fraction(total * step, bins) for step in range(1, bins)] if total else []
+
+
+def _condensed(rows: pl.LazyFrame, bins: int) -> pl.LazyFrame:
+    """Counted values with the same cuts: exact near each cut, and lumped together elsewhere."""
+    value = pl.col("value")
+    count = pl.col("count").sum() if "count" in rows.collect_schema() else pl.len().cast(pl.Int64)
+    samples, least = [], []
+    for batch in rows.select(value).collect_batches():
+        samples.append(batch.gather_every(_STRIDE).rechunk())
+        least.append(batch.min())
+    if not sum(map(len, samples)):
+        return rows
+    sample = pl.concat(samples)["value"].sort()
+    pivots = sample.gather_every(len(sample) // _PIVOTS + 1)
+    pivots = pl.concat([pl.concat(least).min()["value"], pivots]).unique().sort()
+
+    def range_of(values: pl.Series) -> pl.Series:
+        return pivots.search_sorted(values, "right").cast(pl.Int64) - 1
+
+    ranges = value.map_batches(range_of, pl.Int64, is_elementwise=True)
+    # Every pivot is a value, so every range has a row here.
+    sizes = rows.group_by(range=ranges).agg(count=count).sort("range").collect()["count"]
+    through = sizes.cum_sum()
+    hit = [through.search_sorted(int(target), "right") for target in _targets(through[-1], bins)]
+    near = sorted({max(position - back, 0) for position in hit for back in (0, 1)})
+    exact = rows.filter(ranges.is_in(near)).group_by(value).agg(count=count)
+    lumped = pl.DataFrame({"value": pivots, "count": sizes}).lazy()
+    return pl.concat([exact, lumped.filter(~pl.int_range(pl.len()).is_in(near))])

@@ -1,0 +1,116 @@
+import math
+from fractions import Fraction
+
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from scoresweep.errors import InputError
+from scoresweep.options import Options
+from scoresweep.shaping.entities import reduce_entities
+
+VISITS = pl.DataFrame(
+    {
+        "id": ["a", "a", "a", "a", "b", "b"],
+        "site": ["x", "x", "x", "x", "x", None],
+        "label": [False, True, False, False, False, True],
+        "s": [2, 8, 1, 5, 3, 4],
+        "order_by": [1, 2, 3, 3, 1, 2],
+        "amount": [1.0, 2.0, 3.0, 4.0, 5.0, 6.0],
+    }
+)
+
+
+def reduced(frame, cohort=(), **options):
+    settings = Options(per=("patient",), weight="w", count="c", order_by="t", **options)
+    result = reduce_entities(frame, entity=["id"], cohort=cohort, scores=["s"], options=settings)
+    assert type(result) is type(frame)
+    return result.lazy().collect()
+
+
+@pytest.mark.parametrize(
+    ("reduce", "scores"),
+    [("max", [8, 4]), ("min", [1, 3]), ("mean", [4, 3.5]), ("first", [2, 3]), ("last", [5, 4])],
+)
+def test_each_reduction_in_any_row_order(reduce, scores):
+    for frame in (VISITS, VISITS.reverse().lazy()):
+        assert reduced(frame, reduce=reduce).to_dict(as_series=False) == {
+            "id": ["a", "b"],
+            "label": [True, True],
+            "s": scores,
+            "amount": [10, 11],
+        }
+
+
+def test_a_tie_for_last_goes_to_the_score_flagged_soonest():
+    assert reduced(VISITS, reduce="last", lower_is_positive=True)["s"].to_list() == [1, 4]
+
+
+def test_entities_are_formed_within_each_cohort():
+    rows = reduced(VISITS, cohort=["site"]).select("id", "site", "label", "s").rows()
+    assert rows == [("a", "x", True, 8), ("b", None, True, 4), ("b", "x", False, 3)]
+
+
+@pytest.mark.parametrize("reduce", ["max", "min", "mean", "first", "last"])
+def test_counts_are_repeated_rows(reduce):
+    counts = [3, 0, 1, 2, 0, 0]
+    repeated = VISITS[[row for row, times in enumerate(counts) for _ in range(times)]]
+    with_counts = VISITS.with_columns(count=pl.Series(counts, dtype=pl.Float64))
+    assert reduced(with_counts, reduce=reduce).equals(reduced(repeated, reduce=reduce))
+
+
+def test_weight_zero_is_absent_and_the_rest_is_kept():
+    frame = VISITS.with_columns(weight=pl.Series([2.0, 0, 2, 2, 0, 0]), cluster=pl.lit("k"))
+    assert reduced(frame).select("label", "s", "weight", "cluster").rows() == [(False, 5, 2, "k")]
+
+
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 3), st.floats(2**-40, 1), st.booleans(), st.integers(1, 1000)),
+        min_size=1,
+    ),
+    st.sampled_from([1, 2.0**-950, 2.0**1023]),
+)
+def test_the_mean_is_the_exact_one_rounded_once(rows, scale):
+    rows = [(entity, score * scale * (-1) ** sign, count) for entity, score, sign, count in rows]
+    frame = pl.DataFrame(rows, schema=["id", "s", "count"], orient="row")
+    for entity, mean in reduced(frame, reduce="mean").rows():
+        own = [(Fraction(score), count) for other, score, count in rows if other == entity]
+        assert mean == float(sum(s * n for s, n in own) / sum(n for _, n in own))
+
+
+@pytest.mark.parametrize("dtype", [pl.Float32, pl.Float64])
+def test_equal_means_stay_tied(dtype):
+    scores = pl.Series([0.1, 0.1, 0.1, 0.1, 0, 0, math.inf, 1, None, None, 3], dtype=dtype)
+    means = reduced(
+        pl.DataFrame({"id": [0, 0, 0, 1, 2, 2, 3, 3, 4, 5, 5], "s": scores}), reduce="mean"
+    )
+    assert means["s"].dtype == dtype
+    assert means["s"].to_list() == [scores[0], scores[0], 0, math.inf, None, 3]
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+@pytest.mark.parametrize(
+    ("change", "reduce", "message"),
+    [
+        ({"id": [None, None, "a", "a", "b", "b"]}, "max", "'patient' is missing in 2 rows"),
+        (
+            {"weight": [1, 1, 1, 1, 1, 2]},
+            "max",
+            "'w' varies within 1 value of 'patient', such as 'b'",
+        ),
+        ({"count": [1, 1, 1, 1, 1, 1.5]}, "mean", "'c' is not a whole number"),
+        ({"order_by": [1, None, 1, 1, 1, 1]}, "last", "'t' has a missing value"),
+        ({"s": [math.inf, -math.inf, 0, 0, 0, 0]}, "mean", "no mean"),
+    ],
+)
+def test_faults(change, reduce, message, lazy):
+    frame = VISITS.with_columns(pl.DataFrame(change, strict=False))
+    with pytest.raises(InputError, match=message):
+        reduced(frame.lazy() if lazy else frame, reduce=reduce)
+
+
+def test_first_needs_an_order():
+    with pytest.raises(InputError, match="needs `order_by`"):
+        reduced(VISITS.drop("order_by"), reduce="first")
