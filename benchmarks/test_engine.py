@@ -1,0 +1,125 @@
+"""The core jobs: `evaluate` and `curve`, through the public API with validation on."""
+
+import io
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from harness import SCORESWEEP, close, predictions, run_process, zipf_ids
+from peers import auc_peers, polars_auc_by
+from sklearn.metrics import roc_auc_score
+
+import scoresweep as ss
+
+ROWS = 10_000_000
+
+
+def default_auc(frame, **options):
+    return ss.evaluate(frame, label="y", score="s", **options)["roc_auc"].item()
+
+
+def same_aucs(ours, theirs):
+    both = ours.join(theirs.cast({"g": ours["g"].dtype}), on="g", suffix="_peer")
+    assert len(both) == len(ours) == len(theirs)
+    close(both["roc_auc"].to_numpy(), both["roc_auc_peer"].to_numpy())
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_default_evaluate(race, dtype):
+    labels, scores = predictions(ROWS)
+    scores = scores.astype(dtype)
+    frame = pl.DataFrame({"y": labels, "s": scores})
+    peers = auc_peers(labels, scores) | {"scikit-learn": lambda: roc_auc_score(labels, scores)}
+    race(
+        f"Default `evaluate`, 10M {dtype} rows (peers: AUC alone)",
+        lambda: default_auc(frame),
+        peers,
+        agree=lambda ours, theirs: close(ours, theirs, 1e-9 if dtype == "float64" else 1e-6),
+        target="10x, goal 20x",
+    )
+
+
+def test_weighted_evaluate(race):
+    labels, scores = predictions(ROWS)
+    weights = np.random.default_rng(1).lognormal(size=ROWS)
+    frame = pl.DataFrame({"y": labels, "s": scores, "w": weights})
+    race(
+        "Default `evaluate`, 10M weighted rows",
+        lambda: default_auc(frame, weight="w"),
+        auc_peers(labels, scores, weights),
+        target="5x, goal 10x",
+    )
+
+
+def test_curve(race):
+    frame = pl.DataFrame(dict(zip("ys", predictions(ROWS), strict=True)))
+
+    def with_polars():
+        tp, fp = pl.col("y").cum_sum(), (~pl.col("y")).cum_sum()
+        counts = frame.sort("s", descending=True).select(threshold="s", tp=tp, fp=fp)
+        return counts.with_columns(
+            fn=pl.col("tp").last() - pl.col("tp"), tn=pl.col("fp").last() - pl.col("fp")
+        )
+
+    def same_counts(ours, theirs):
+        assert all((ours[name] == theirs[name]).all() for name in theirs.columns)
+
+    race(
+        "`curve(metrics=[])`, 10M distinct scores",
+        lambda: ss.curve(frame, label="y", score="s", metrics=[]),
+        {"polars": with_polars},
+        agree=same_counts,
+        target="3x, goal 6x",
+    )
+
+
+@pytest.mark.parametrize(
+    ("cohorts", "text", "target"),
+    [
+        (20, False, "5x, goal 10x"),
+        (1000, False, "5x, goal 10x"),
+        (500_000, False, "4x, goal 8x"),
+        (20_000, True, "2.5x"),
+    ],
+)
+def test_auc_per_cohort(race, cohorts, text, target):
+    labels, scores = predictions(ROWS)
+    ids = np.random.default_rng(1).integers(cohorts, size=ROWS)
+    if text:
+        ids = pl.Series([f"merchant-{i}" for i in range(cohorts)]).gather(zipf_ids(ROWS, cohorts))
+    frame = pl.DataFrame({"y": labels, "s": scores, "g": ids})
+    options = {"by": "g", "overall": False, "metrics": ["roc_auc"], "confidence": None}
+    race(
+        f"AUC alone, 10M rows, {cohorts:,} {'skewed text' if text else 'integer'} cohorts",
+        lambda: ss.evaluate(frame, label="y", score="s", **options),
+        {"polars": lambda: polars_auc_by(frame, "g")},
+        agree=same_aucs,
+        target=target,
+    )
+
+
+def test_command_on_100m_parquet_rows(race, parquet_folder):
+    folder, our_peaks, their_peaks = parquet_folder(100_000_000), [], []
+    script = (
+        f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r}); "
+        "import polars as pl, peers; "
+        f"scan = pl.scan_parquet({str(folder)!r}).cast({{'g': pl.Categorical}}); "
+        "print(peers.polars_auc_by(scan, 'g').write_csv())"
+    )
+    command = ["evaluate", folder, "--label", "y", "--score", "s", "--by", "g", "--no-overall"]
+
+    def table(*words, peaks):
+        return pl.read_csv(io.StringIO(run_process(*words, peaks=peaks).strip()))
+
+    result = race(
+        "Whole command, 100M Parquet rows, 200 text cohorts",
+        lambda: table(SCORESWEEP, *command, "--format", "csv", peaks=our_peaks),
+        {"polars": lambda: table(sys.executable, "-c", script, peaks=their_peaks)},
+        agree=same_aucs,
+        target="4x in half the memory, goal 8x in a quarter",
+    )
+    result.remark = (
+        f"peak memory {max(our_peaks) / 1e9:.2f} GB against {max(their_peaks) / 1e9:.2f} GB"
+    )
