@@ -27,8 +27,13 @@ def measure(
     asked: Sequence[Asked],
     at: Thresholds | None,
     options: Options,
+    *,
+    strict: bool = False,
 ) -> pl.DataFrame:
-    """A row for each cohort and threshold, with the evidence, the metrics, intervals and `note`."""
+    """A row for each cohort and threshold, with the evidence, the metrics, intervals and `note`.
+
+    With `strict`, the evidence also serves `strict_bounds` for every metric.
+    """
     figures = with_values(gather_evidence(dataset, grouping, score, asked, at), asked)
     return with_notes(with_intervals(figures, asked, options), asked)
 
