@@ -26,7 +26,19 @@ def elementwise(formula: Callable[..., Result]) -> Callable[..., Result]:
     >>> elementwise(lambda a, b: a / b)([1, 0], 0).tolist()
     [inf, nan]
     """
+    return _wrap(formula, merge_repeats=False)
 
+
+def once_per_distinct(formula: Callable[..., Result]) -> Callable[..., Result]:
+    """As `elementwise`, for a costly formula over counts, which repeat among small cohorts.
+
+    >>> once_per_distinct(np.add)([1, 2] * BLOCK, 1)[-3:].tolist()
+    [3.0, 2.0, 3.0]
+    """
+    return _wrap(formula, merge_repeats=True)
+
+
+def _wrap(formula: Callable[..., Any], merge_repeats: bool) -> Callable[..., Any]:
     @functools.wraps(formula)
     def apply(*args: Any, **keywords: Any) -> Any:
         values = [*args, *keywords.values()]
@@ -42,7 +54,14 @@ def elementwise(formula: Callable[..., Result]) -> Callable[..., Result]:
             if array.size == 1:
                 values[place] = array.flat[0]
             else:
-                columns[place] = np.broadcast_to(array, shape).reshape(-1)
+                full = array if array.shape == shape else np.broadcast_to(array, shape)
+                columns[place] = full.reshape(-1)
+
+        source: Any = slice(None)
+        if merge_repeats and size > BLOCK:
+            kept, source = _distinct(list(columns.values()))
+            columns = {place: column[kept] for place, column in columns.items()}
+            size = kept.size
 
         outputs: list[Floats] = []
         with np.errstate(all="ignore"):
@@ -56,7 +75,30 @@ def elementwise(formula: Callable[..., Result]) -> Callable[..., Result]:
                 outputs = outputs or [np.empty(size) for _ in parts]
                 for output, part in zip(outputs, parts, strict=True):
                     output[block] = part
-        shaped = tuple(output.reshape(shape) for output in outputs)
+        shaped = tuple(output[source].reshape(shape) for output in outputs)
         return shaped if isinstance(result, tuple) else shaped[0]
 
     return apply
+
+
+def _distinct(columns: list[Floats]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The rows to compute, and for each row its place among them.
+
+    One hashing pass replaces a sort. A row that collides with a different one stands for itself.
+    """
+    bits = [column.view(np.uint64) for column in columns]
+    rows = np.arange(columns[0].size)
+    mixed = np.zeros(rows.size, np.uint64)
+    for column in bits:
+        mixed ^= mixed >> 32
+        mixed ^= column
+        mixed *= np.uint64(0x9E3779B97F4A7C15)
+    slot_bits = rows.size.bit_length()
+    slots = (mixed >> (64 - slot_bits)).view(np.int64)
+    holder = np.empty(1 << slot_bits, np.intp)
+    holder[slots] = rows
+    twin = holder[slots]
+    same = np.logical_and.reduce([column[twin] == column for column in bits])
+    twin = np.where(same, twin, rows)
+    kept = twin == rows
+    return np.flatnonzero(kept), (np.cumsum(kept) - 1)[twin]

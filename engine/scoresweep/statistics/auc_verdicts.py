@@ -7,6 +7,8 @@ below 1 - confidence just when the matching interval leaves out `margin`.
 `alternative` is "two-sided", "greater" (the difference is above `margin`) or "less".
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from scoresweep.statistics.arrays import Floats, Interval, elementwise
@@ -14,12 +16,14 @@ from scoresweep.statistics.bounded_mean import LowerBound, lower_bound
 from scoresweep.statistics.mover import mover_difference
 from scoresweep.statistics.quantiles import normal_quantile
 
+ROUNDING = 1e-12
 # Past this deviate a normal tail underflows.
 LARGEST_Z = 40.0
-# An unseen row may favour the other model by this multiple of the rows' root mean square gap...
-UNSEEN_GAP = 1.25
-# ...and, if that model may be the better one, by as much as falling from the top to mid-field.
-UNSEEN_LOSS = 0.5
+# A row that the sample lacks may favour the other model by this much placement, about a fall from
+# the top to mid-field. Between close models, by this multiple of the typical gap between them.
+# Both were set by simulation; benchmarks/simulations/auc_verdicts.py checks them.
+UNSEEN_LOSS = 0.6
+UNSEEN_GAPS = 2.0
 
 
 @elementwise
@@ -124,7 +128,7 @@ def paired_delong(auc: Floats, baseline_auc: Floats, variance: Floats) -> tuple[
     """
     from scipy.special import ndtr
 
-    difference = auc - baseline_auc
+    difference = _difference(auc, baseline_auc)
     deviation = np.sqrt(np.where(variance > 0, variance, np.nan))
     z = np.where(difference == 0, 0.0, difference / deviation)
     return z, 2 * ndtr(-np.abs(z))
@@ -143,18 +147,18 @@ def paired_auc_interval(
     """The interval for auc - baseline_auc on the same rows; the variances are the difference's.
 
     >>> np.round(paired_auc_interval(0.84, 0.8, 9e-5, 1e-5, 300, 3000, 0.95), 3).tolist()
-    [0.019, 0.061]
+    [0.018, 0.062]
     """
     spread = _spread(var_pos, var_neg, positives, negatives)
     z = normal_quantile(confidence)
 
     def lower(difference: Floats) -> Floats:
-        (close, near), (wide, far) = _paired_bounds(difference, *spread)
-        lead = near * (2 * close.at(z) - 1)
-        lo = np.where(lead > 0, lead, np.minimum(far * (2 * wide.at(z) - 1), 0.0))
-        return np.minimum(lo, difference)
+        lead, loss = _paired_bounds(difference, (auc + baseline_auc) / 2, *spread)
+        shown = lead.at(z)
+        return np.minimum(np.where(shown > 0, shown, np.minimum(loss.at(z), 0.0)), difference)
 
-    return lower(auc - baseline_auc), -lower(baseline_auc - auc)
+    difference = _difference(auc, baseline_auc)
+    return lower(difference), -lower(-difference)
 
 
 @elementwise
@@ -175,15 +179,22 @@ def paired_auc_p(
     >>> paired_auc_p(0.8, 0.8, 0.0, 0.0, 300, 3000).item()
     1.0
     """
-    gap = auc - baseline_auc - margin
+    difference = _difference(auc, baseline_auc)
+    gap = difference - margin
     mirror = np.where(gap > 0, 1.0, -1.0)
     spread = _spread(var_pos, var_neg, positives, negatives)
-    (close, near), (wide, far) = _paired_bounds(mirror * (auc - baseline_auc), *spread)
+    lead, loss = _paired_bounds(mirror * difference, (auc + baseline_auc) / 2, *spread)
     margin = mirror * margin
-    z = close.deviate((1 + np.maximum(margin, 0.0) / near) / 2)
+    z = lead.deviate(np.maximum(margin, 0.0))
     # Evidence of a lead is also evidence of not being far behind.
-    z = np.where(margin < 0, np.maximum(z, wide.deviate((1 + margin / far) / 2)), z)
+    z = np.where(margin < 0, np.maximum(z, loss.deviate(margin)), z)
     return _p_value(z, gap, alternative)
+
+
+def _difference(auc: Floats, baseline_auc: Floats) -> Floats:
+    """A rounding error between identical models has no variance, and must not pass for a lead."""
+    difference = auc - baseline_auc
+    return difference * (np.abs(difference) > ROUNDING) + 0.0
 
 
 def _spread(
@@ -196,20 +207,41 @@ def _spread(
     return variance * rows, rows
 
 
+class _GapBound(NamedTuple):
+    """Lower bounds on a mean of gaps in placement, which run from `floor` to `floor + span`."""
+
+    scaled: LowerBound
+    floor: Floats
+    span: Floats
+
+    def at(self, z: Floats) -> Floats:
+        return self.floor + self.span * self.scaled.at(z)
+
+    def deviate(self, bound: Floats) -> Floats:
+        return self.scaled.deviate((bound - self.floor) / self.span)
+
+
 def _paired_bounds(
-    difference: Floats, row_variance: Floats, rows: Floats
-) -> list[tuple[LowerBound, Floats]]:
-    """Bounds on the difference, each with the limit L such that [-L, L] was mapped to [0, 1].
+    difference: Floats, mean_auc: Floats, row_variance: Floats, rows: Floats
+) -> tuple[_GapBound, _GapBound]:
+    """Bounds for showing a lead, and for showing that a loss is small.
 
     The first scales with how much the models disagree, so that a small, steady lead can be
-    shown. It cannot show that a loss is small, since rows that agree say nothing of how large a
-    rare disagreement would be. The second is for that.
+    shown. Near an AUC of 1 a few rows carry all of the gap, so the scale grows there. The second
+    does not scale: rows that agree say nothing of how large a rare disagreement would be.
     """
-    near = np.clip(UNSEEN_GAP * np.sqrt(difference**2 + row_variance), 1e-100, 1.0)
-    return [
-        (lower_bound((1 + difference / limit) / 2, row_variance / (2 * limit) ** 2, rows), limit)
-        for limit in (near, np.maximum(near, UNSEEN_LOSS))
-    ]
+
+    def allowing(loss: Floats) -> _GapBound:
+        span = loss + np.minimum(2 * loss, 1.0)
+        scaled = lower_bound((difference + loss) / span, row_variance / span**2, rows)
+        return _GapBound(scaled, -loss, span)
+
+    typical_gap = np.sqrt(difference**2 + row_variance) + 1e-100
+    scaled_loss = UNSEEN_GAPS * typical_gap / np.abs(4 * mean_auc * (1 - mean_auc))
+    return (
+        allowing(np.minimum(scaled_loss, UNSEEN_LOSS)),
+        allowing(np.minimum(np.maximum(-2 * difference, UNSEEN_LOSS), 1.0)),
+    )
 
 
 def _p_value(z: Floats, gap: Floats, alternative: str) -> Floats:

@@ -56,8 +56,8 @@ def lower_bound(mean: Floats, row_variance: Floats, rows: Floats) -> LowerBound:
     padded = mean * rows / (rows + 1)
     # The share of the largest variance that values with this mean can have.
     dispersion = (row_variance / mean + mean / (rows + 1)) / (1 - padded)
-    dispersion = (np.minimum(dispersion, 1.0) * rows + CAUTION_ROWS) / (rows + CAUTION_ROWS)
-    size = (rows + 2) / dispersion - 1
+    dispersion = dispersion + np.maximum(1 - dispersion, 0.0) * CAUTION_ROWS / (rows + CAUTION_ROWS)
+    size = np.maximum((rows + 2) / dispersion - 1, 1.0)
     a, b = padded * size, (1 - padded) * size
     # Below a = 1/9 the cube-root formula turns over; every bound is 0 there.
     return LowerBound(a / b, np.minimum(1 / (9 * a), 1.0), 1 / (9 * b))

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from scoresweep.statistics.arrays import Floats, elementwise
+from scoresweep.statistics.arrays import Floats, once_per_distinct
 
 # Tables whose probabilities differ by less than this share are equally likely, as in R.
 TIE = 1e-7
 TERMS_PER_BATCH = 65536
 
 
-@elementwise
+@once_per_distinct
 def fisher_exact(
     hits: Floats,
     size: Floats,

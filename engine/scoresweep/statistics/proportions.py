@@ -6,7 +6,7 @@ Results are NaN where the size is 0.
 
 import numpy as np
 
-from scoresweep.statistics.arrays import Floats, Interval, elementwise
+from scoresweep.statistics.arrays import Floats, Interval, elementwise, once_per_distinct
 from scoresweep.statistics.fisher import fisher_exact
 from scoresweep.statistics.mover import mover_difference, mover_ratio
 from scoresweep.statistics.quantiles import normal_quantile
@@ -47,7 +47,7 @@ def wilson(share: Floats, size: Floats, confidence: Floats) -> Interval:
     return share * share / upper, np.where(share == 1, 1.0, np.minimum(upper / (1 + k), 1.0))
 
 
-@elementwise
+@once_per_distinct
 def clopper_pearson(share: Floats, size: Floats, confidence: Floats) -> Interval:
     """The exact interval: each end is wrong with probability at most (1 - confidence) / 2.
 
@@ -64,7 +64,7 @@ def clopper_pearson(share: Floats, size: Floats, confidence: Floats) -> Interval
     )
 
 
-@elementwise
+@once_per_distinct
 def binomial_p_above(share: Floats, size: Floats, bound: Floats) -> Floats:
     """The exact p-value for "the rate is above `bound`": the chance of so many hits or more.
 
@@ -77,7 +77,7 @@ def binomial_p_above(share: Floats, size: Floats, bound: Floats) -> Floats:
     return np.where(hits == 0, 1.0, betainc(hits, misses + 1, np.clip(bound, 0, 1)))
 
 
-@elementwise
+@once_per_distinct
 def binomial_p_below(share: Floats, size: Floats, bound: Floats) -> Floats:
     """The exact p-value for "the rate is below `bound`": the chance of so few hits or fewer.
 
@@ -115,7 +115,7 @@ def ratio_interval(
     return mover_ratio(share, *one, other_share, *other)
 
 
-@elementwise
+@once_per_distinct
 def mcnemar(gained: Floats, lost: Floats) -> tuple[Floats, Floats, Floats]:
     """McNemar's test: the textbook z, its two-sided p, and the exact two-sided p.
 
