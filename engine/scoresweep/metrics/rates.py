@@ -1,4 +1,4 @@
-"""Metrics of the confusion counts at one threshold."""
+"""The confusion counts at one threshold, and their plain shares."""
 
 import operator
 from functools import reduce
@@ -12,7 +12,6 @@ from scoresweep.metrics.registry import (
     NO_POSITIVES,
     NO_ROWS,
     NONE_FLAGGED,
-    ONE_CLASS,
     Counts,
     Metric,
     Reason,
@@ -42,13 +41,6 @@ def cell(name: str) -> Metric:
     return Metric(name, lambda c: pl.col(name), "A cell of the confusion matrix", name[0] == "t")
 
 
-def mcc(c: Counts) -> pl.Expr:
-    spread = (c.positives * c.negatives).sqrt() * (c.flagged * c.passed).sqrt()
-    return ((c.tp * c.tn - c.fp * c.fn) / spread).clip(-1, 1)
-
-
-NOTHING_TO_FIND = Reason("no positives and no row is flagged", lambda c: c.positives + c.fp == 0)
-
 register(
     *map(cell, CELLS),
     share("accuracy", "tp tn", "fp fn", NO_ROWS),
@@ -59,18 +51,6 @@ register(
     share("fnr", "fn", "tp", NO_POSITIVES, better=False),
     share("npv", "tn", "fn", ALL_FLAGGED),
     share("flag_rate", "tp fp", "fn tn", NO_ROWS, better=None),
-    Metric(
-        "f1",
-        lambda c: 2 * c.tp / (2 * c.tp + c.fp + c.fn),
-        formula="2 tp / (2 tp + fp + fn)",
-        undefined_when=(NOTHING_TO_FIND,),
-    ),
-    Metric(
-        "mcc",
-        mcc,
-        formula="(tp tn - fp fn) / sqrt((tp + fp) (tp + fn) (tn + fp) (tn + fn))",
-        undefined_when=(*ONE_CLASS, NONE_FLAGGED, ALL_FLAGGED),
-    ),
     Metric(
         "prevalence",
         lambda c: c.positives / c.total,

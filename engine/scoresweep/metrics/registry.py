@@ -12,6 +12,8 @@ from scoresweep.metrics.needs import Need
 from scoresweep.options import Names, Options
 
 CELLS = ("tp", "fp", "fn", "tn")
+# Gives both bounds for each row of measured figures, at a confidence level.
+IntervalMethod = Callable[[pl.DataFrame, "Asked", float], tuple[Array, Array]]
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,7 @@ class Metric:
     needs: Callable[[Counts], tuple[Need, ...]] | None = None
     # For a share of rows: the cells that count for it, and the rest. Gives Wilson's interval.
     proportion: tuple[tuple[str, ...], tuple[str, ...]] | None = None
-    interval: Callable[[pl.DataFrame, "Asked", float], tuple[Array, Array]] | None = None
+    interval: IntervalMethod | None = None
     companions: tuple[str, ...] = ()  # metrics that `evaluate` gives along with this one
     check: Callable[[Counts], None] | None = None  # raises for a bad parameter or missing option
 
@@ -125,6 +127,23 @@ def register(*metrics: Metric) -> None:
     """
     for metric in metrics:
         METRICS[metric.name] = metric
+
+
+def parameter_within(
+    family: str, least: float, most: float, *, open_below: bool = False, open_above: bool = False
+) -> Callable[[Counts], None]:
+    """A check that the parameter of a metric lies in a range."""
+
+    def check(counts: Counts) -> None:
+        value = counts.parameter
+        excluded = (open_below and value == least) or (open_above and value == most)
+        if excluded or not least <= value <= most:
+            raise InputError(
+                f"{family!r} takes a value {'above' if open_below else 'of at least'} {least:g} "
+                f"and {'below' if open_above else 'at most'} {most:g}, not {value:g}."
+            )
+
+    return check
 
 
 def ask(name: str, options: Options) -> Asked:

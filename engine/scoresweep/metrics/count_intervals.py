@@ -1,0 +1,93 @@
+"""Intervals for functions of the confusion counts.
+
+Each cell is a sum over rows of its own, so the cells are independent. Each gets the gamma bounds
+of a weighted Poisson count, which stay sound for a few rows and in the far tails, and MOVER
+combines them.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import polars as pl
+
+from scoresweep.kernels.compiling import Array
+from scoresweep.metrics.registry import CELLS, Asked, IntervalMethod
+from scoresweep.statistics.mover import mover_ratio
+from scoresweep.statistics.poisson import poisson_interval
+
+Estimate = tuple[Array, Array, Array]  # a value and its two bounds
+_SAME_CLASS = {"tp": ("tp", "fn"), "fn": ("tp", "fn"), "fp": ("fp", "tn"), "tn": ("fp", "tn")}
+
+
+def total(figures: pl.DataFrame, cells: Sequence[str], level: float) -> Estimate:
+    """The sum of some cells."""
+    mass = _sum(figures, cells)
+    if "tp_square" not in figures:
+        return mass, *poisson_interval(mass, mass, 1.0, level)
+    # A row that the sample happened to miss may be as heavy as the others of its class.
+    unseen = np.fmax.reduce([_typical_weight(figures, _SAME_CLASS[cell]) for cell in cells])
+    unseen = np.where(np.isnan(unseen), _typical_weight(figures, CELLS), unseen)
+    return mass, *poisson_interval(mass, _sum(figures, cells, "_square"), unseen, level)
+
+
+def share(figures: pl.DataFrame, hits: str, misses: str, level: float) -> Estimate:
+    """The share of the cells `hits` among those and the cells `misses`."""
+    return share_of(total(figures, hits.split(), level), total(figures, misses.split(), level))
+
+
+def share_of(hits: Estimate, misses: Estimate) -> Estimate:
+    """hits / (hits + misses), for two independent sums."""
+    lo, hi = mover_ratio(*hits, *misses)
+    with np.errstate(all="ignore"):
+        return hits[0] / (hits[0] + misses[0]), 1 / (1 + 1 / lo), 1 / (1 + 1 / hi)
+
+
+def where_defined(
+    bounds: Callable[[pl.DataFrame, Asked, float], Sequence[Array]],
+) -> IntervalMethod:
+    """An interval that is NaN wherever the metric is undefined, and raises no numpy warning."""
+
+    def interval(figures: pl.DataFrame, asked: Asked, level: float) -> tuple[Array, Array]:
+        value = figures[asked.name] if asked.name in figures else figures.select(asked.expression())
+        defined = ~np.isnan(value.to_numpy().ravel())
+        with np.errstate(all="ignore"):
+            lo, hi = bounds(figures, asked, level)
+        return np.where(defined, lo, np.nan), np.where(defined, hi, np.nan)
+
+    return interval
+
+
+def cell_by_cell(least: float = -np.inf, most: float = np.inf) -> IntervalMethod:
+    """For a nearly linear metric: move each cell to its bounds, and add the effects in squares.
+
+    The number of rows is held fixed. `least` and `most` are the limits of the metric.
+    """
+
+    def bounds(figures: pl.DataFrame, asked: Asked, level: float) -> tuple[Array, Array]:
+        cells = {cell: total(figures, [cell], level) for cell in CELLS}
+        counts = {cell: estimate[0] for cell, estimate in cells.items()}
+        size, metric = sum(counts.values()), asked.metric.compute(asked.counts())
+
+        def value_at(moved: dict[str, Array]) -> Array:
+            shrink = size / sum(moved.values())
+            columns = {cell: count * shrink for cell, count in moved.items()}
+            return figures.with_columns(**columns).select(metric).to_series().to_numpy()
+
+        value, down, up = value_at(counts), 0.0, 0.0
+        for cell, (_, *ends) in cells.items():
+            one, other = (value_at(counts | {cell: end}) - value for end in ends)
+            down += np.fmin(np.fmin(one, other), 0) ** 2
+            up += np.fmax(np.fmax(one, other), 0) ** 2
+        return np.maximum(value - np.sqrt(down), least), np.minimum(value + np.sqrt(up), most)
+
+    return where_defined(bounds)
+
+
+def _sum(figures: pl.DataFrame, cells: Sequence[str], suffix: str = "") -> Array:
+    first, *others = (figures[cell + suffix].to_numpy() for cell in cells)
+    return sum(others, first.astype(np.float64, copy=False))
+
+
+def _typical_weight(figures: pl.DataFrame, cells: Sequence[str]) -> Array:
+    with np.errstate(invalid="ignore"):
+        return _sum(figures, cells, "_square") / _sum(figures, cells)
