@@ -1,5 +1,6 @@
 """Real servers on loopback. A test module imports the fixtures that it needs."""
 
+import importlib
 import os
 import shutil
 import socket
@@ -10,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 PASSWORD = "tiger-lily-42"
@@ -61,6 +63,53 @@ def postgres():
         pytest.skip("PostgreSQL is not installed")
     with running_postgres() as uri:
         yield uri
+
+
+@dataclass(frozen=True)
+class Warehouse:
+    """An empty database: what a user would pass for it, and a way in for the test."""
+
+    kind: str
+    address: str
+
+    def connect(self, **settings):
+        return importlib.import_module(f"adbc_driver_{self.kind}.dbapi").connect(
+            self.address, **settings
+        )
+
+    def run(self, *statements):
+        with self.connect() as connection, connection.cursor() as cursor:
+            for statement in statements:
+                cursor.execute(statement)
+            connection.commit()
+
+    def load(self, table, frame):
+        with self.connect() as connection, connection.cursor() as cursor:
+            cursor.adbc_ingest(table, frame.to_arrow(compat_level=pl.CompatLevel.oldest()))
+            connection.commit()
+
+    def fetch(self, query):
+        with self.connect() as connection, connection.cursor() as cursor:
+            cursor.execute(query)
+            return cursor.fetchall()
+
+
+@pytest.fixture(params=["postgresql", "duckdb", "sqlite"])
+def warehouse(request, tmp_path):
+    """Each kind of database in turn, or those that `only` names."""
+    kind = request.param
+    pytest.importorskip(f"adbc_driver_{kind}", reason=f"the {kind} extra is not installed")
+    if kind != "postgresql":
+        database = Warehouse(kind, str(tmp_path / f"scores.{kind}"))
+        database.run()  # creates the file
+        return database
+    database = Warehouse(kind, request.getfixturevalue("postgres"))
+    database.run("DROP SCHEMA public CASCADE", "CREATE SCHEMA public")
+    return database
+
+
+def only(*kinds):
+    return pytest.mark.parametrize("warehouse", kinds, indirect=True)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ _URI = re.compile(r"(?:jdbc:)?(?P<scheme>[a-z]\w+)(?:\+\w+)?://(?P<rest>.*)", re
 _CREDENTIALS = re.compile(
     r"(?P<user>[^:/\[]*):(?!\d+/[^@?]*\?\w+=)(?P<password>.*?)@(?P<place>[^@?]*(?:\?\w+=.*)?)", re.S
 )
+_PASSWORD_PARAMETER = re.compile(r"(?<=[?&]password=).*?(?=&\w+=|$)", re.S)
 _BY_SUFFIX = {
     ".sqlite": "sqlite",
     ".sqlite3": "sqlite",
@@ -69,11 +70,15 @@ def is_other_connection(data: Any) -> bool:
 
 def _escape_credentials(rest: str) -> str:
     """Left as typed, part of a password with "@" or "/" would be looked up as a host name."""
+    rest = _PASSWORD_PARAMETER.sub(lambda found: _escaped(found[0]), rest)
     parts = _CREDENTIALS.fullmatch(rest)
     if parts is None:
         return rest
-    user, password = (quote(unquote_to_bytes(parts[key]), safe="") for key in ("user", "password"))
-    return f"{user}:{password}@{parts['place']}"
+    return f"{_escaped(parts['user'])}:{_escaped(parts['password'])}@{parts['place']}"
+
+
+def _escaped(text: str) -> str:
+    return quote(unquote_to_bytes(text), safe="")
 
 
 def _path_in_uri(rest: str) -> str:

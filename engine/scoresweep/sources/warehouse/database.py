@@ -1,7 +1,7 @@
 """An ADBC connection whose statements can be interrupted and whose errors are safe to show."""
 
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -50,10 +50,10 @@ class Database:
                 batch_rows = {"adbc.sqlite.query.batch_rows": str(_SQLITE_BATCH_ROWS)}
                 cursor.adbc_statement.set_options(**batch_rows)
             try:
-                waiter.submit(cursor.execute, query).result()
+                _awaited(waiter.submit(cursor.execute, query))
                 reader = cursor.fetch_record_batch()
                 coming = waiter.submit(next, reader, None)
-                while (batch := coming.result()) is not None:
+                while (batch := _awaited(coming)) is not None:
                     coming = waiter.submit(next, reader, None)
                     yield batch
             except BaseException as error:
@@ -61,7 +61,9 @@ class Database:
                     with suppress(Exception):  # not every driver can cancel
                         cursor.adbc_cancel()
                 raise
-            yield pa.RecordBatch.from_pylist([], reader.schema)
+            yield pa.record_batch(
+                [pa.nulls(0, kind) for kind in reader.schema.types], reader.schema
+            )
 
     def schema(self, relation: str) -> pa.Schema:
         return self.fetch(f"SELECT * FROM {relation} WHERE 1 = 0").schema
@@ -78,6 +80,13 @@ class Database:
         }
         default = (None, "", "main", "public")
         return sorted(name if schema in default else f"{schema}.{name}" for schema, name in names)
+
+
+def _awaited(future: Future[Any]) -> Any:
+    # polars' handler for Ctrl-C makes the system restart any wait that has no time limit.
+    while not wait([future], timeout=0.2).done:
+        pass
+    return future.result()
 
 
 @contextmanager

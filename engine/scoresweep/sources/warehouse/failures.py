@@ -13,13 +13,22 @@ _USERS_STATES = ("0A", "21", "22", "23", "25", "28", "3D", "3F", "42")
 # Drivers give no SQLSTATE while connecting or streaming, and the embedded ones never do.
 _USERS_WORDS = re.compile(
     r"(Binder|Catalog|Constraint|Conversion|Invalid Input|Out of Range|Parser) Error"
-    r"|authentication failed|no password supplied|does not exist|invalid (URI|\w+ value|percent)"
+    r"|authentication failed|no password supplied|does not exist|unexpected spaces|invalid (URI|\w+ value|percent)"
     r"|division by zero|invalid input|out of range|more than one row|cannot take"
     r"|\[SQLite\] Failed to prepare(?!.*locked)|constraint failed|not a (valid \w+ )?database"
-    r"|malformed"
+    r"|malformed|read-only transaction"
 )
-_CONNECTION_WORDS = re.compile(r"connect|FATAL|SSL|could not (send|receive)")
-_DRIVER_NOISE = re.compile(r"^[A-Z_]+: |\[(libpq|SQLite)\] |\s*(Query was|query):.*", re.S)
+_CONNECTION_WORDS = re.compile(r"connect|FATAL:|SSL|could not (send|receive)")
+_STORE_UNREACHABLE = re.compile(
+    r"error sending request|connection (refused|reset|aborted)|timed out|NETWORK_CONNECTION"
+    r"|max retries exceeded|status code: (429|5\d\d)",
+    re.IGNORECASE,
+)
+_DRIVER_NOISE = re.compile(
+    r"^[A-Z_]+: |\[(libpq|SQLite)\] |Failed to prepare query: |Execution error \[\w+\]: |ERROR: +"
+    r"|\n\s*(Query was|query|LINE \d+):.*|\n\nThis error occurred.*",
+    re.DOTALL,
+)
 
 
 def import_extra(module: str, extra: str) -> ModuleType:
@@ -56,3 +65,8 @@ def classify_sql_failure(error: Exception) -> type[Exception]:
     if state.startswith(_USERS_STATES) if state else _USERS_WORDS.search(str(error)):
         return InputError
     return ConnectionError if _CONNECTION_WORDS.search(str(error)) else OSError
+
+
+def classify_store_failure(error: Exception) -> type[Exception]:
+    """A store or catalog that does not answer is not the input's fault. The rest is."""
+    return ConnectionError if _STORE_UNREACHABLE.search(str(error)) else InputError

@@ -2,23 +2,22 @@
 
 import copy
 import os
-import re
 import sys
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import polars as pl
 
 from scoresweep.errors import InputError, listing
 from scoresweep.options import Options
-from scoresweep.sources.warehouse.failures import import_extra, translated
-from scoresweep.sources.warehouse.layouts import METADATA_SUFFIX, find_layout, is_remote
+from scoresweep.sources.warehouse.failures import classify_store_failure, import_extra, translated
+from scoresweep.sources.warehouse.layouts import METADATA_SUFFIX, Layout, find_layout, is_remote
 from scoresweep.sources.warehouse.secrets import redact
 
 _CATALOG = "iceberg://"
-_UNREACHABLE = re.compile(r"error sending request|connect|timed? ?out|NETWORK|\b50[0234] ", re.I)
 # The same `storage_options` serve files, Delta and Iceberg.
 _ICEBERG_NAMES = {
     "access_key_id": "s3.access-key-id",
@@ -45,38 +44,39 @@ def open_lake(data: Any, options: Options) -> pl.LazyFrame | None:
     if not (several and all(isinstance(path, str | os.PathLike) for path in several)):
         return None
     paths = [str(os.fspath(path)) for path in several]
-    with _opening(redact(paths[0], options), options):
-        return _scan_paths(paths, options)
+    at_version = "" if options.version is None else f" at version {options.version}"
+    with _opening(redact(paths[0], options) + at_version, options):
+        if paths[0].startswith(_CATALOG):
+            return _scan_iceberg(_from_catalog(paths[0].removeprefix(_CATALOG), options), options)
+        return _scan_paths([_absolute(path) for path in paths], options)
 
 
 def _scan_paths(paths: list[str], options: Options) -> pl.LazyFrame | None:
-    path, stated = paths[0], (options.input_format or "").lower()
-    if len(paths) == 1 and path.startswith(_CATALOG):
-        return _scan_iceberg(_from_catalog(path.removeprefix(_CATALOG), options), options)
-    if len(paths) == 1 and (stated == "iceberg" or path.endswith(METADATA_SUFFIX)):
-        return _scan_iceberg(_from_metadata(_absolute(path), options), options)
-    if len(paths) == 1 and stated == "delta":
-        return _scan_delta(_absolute(path), options)
-    layout = find_layout(paths, options)
+    stated = (options.input_format or "").capitalize()
+    if paths[0].endswith(METADATA_SUFFIX):
+        stated = "Iceberg"
+    is_stated = len(paths) == 1 and stated in ("Delta", "Iceberg")
+    layout = Layout(stated, paths[0], is_whole=True) if is_stated else find_layout(paths, options)
     if layout is None:
         return None
-    if not layout.is_whole:
-        raise InputError(
-            f"These files belong to the {layout.format} table {redact(layout.root, options)}, and "
-            "read as plain files they would count deleted rows. Give that folder alone, and pick "
-            "rows with `where`."
-        )
-    if layout.format == "Delta":
+    if layout.is_whole and layout.format == "Delta":
         return _scan_delta(layout.root, options)
-    return _scan_iceberg(_from_metadata(layout.root, options), options)
+    if layout.is_whole and layout.format == "Iceberg":
+        return _scan_iceberg(_from_metadata(layout.root, options), options)
+    way_out = "Give that folder alone, and pick rows with `where`."
+    raise InputError(
+        f"{redact(layout.root, options)} is a table in the {layout.format} format, and read as "
+        "plain files it would count deleted rows. "
+        + ("Export its current rows first." if layout.format == "Hudi" else way_out)
+    )
 
 
 def _scan_delta(source: Any, options: Options) -> pl.LazyFrame:
     import_extra("deltalake", "delta")
-    settings = dict(options.storage_options or {})
-    if not isinstance(source, str) and options.version not in (None, source.version()):
+    settings, version = dict(options.storage_options or {}), options.version
+    if not isinstance(source, str):  # load it anew, as a commit moves the caller's object on
+        version = source.version() if version is None else version
         source, settings = source.table_uri, (source._storage_options or {}) | settings
-    version = options.version if isinstance(source, str) else None
     scan = pl.scan_delta(source, version=version, storage_options=settings or None)
     scan.collect_schema()  # loads the log, which fixes the version for every later pass
     return scan
@@ -131,9 +131,9 @@ def _iceberg_settings(options: Options) -> dict[str, str]:
 
 
 def _absolute(path: str) -> str:
-    if is_remote(path):
-        return path.rstrip("/")
-    return str(Path(path.removeprefix("file://")).expanduser().absolute())
+    if path.startswith("file://"):
+        return unquote(path.removeprefix("file://"))
+    return path.rstrip("/") if is_remote(path) else str(Path(path).expanduser().absolute())
 
 
 def _is(data: Any, module: str, name: str) -> bool:
@@ -141,7 +141,4 @@ def _is(data: Any, module: str, name: str) -> bool:
 
 
 def _opening(origin: str, options: Options) -> AbstractContextManager[None]:
-    def classify(error: Exception) -> type[Exception]:
-        return ConnectionError if _UNREACHABLE.search(str(error)) else InputError
-
-    return translated(f"open {origin}", partial(redact, options=options), classify)
+    return translated(f"open {origin}", partial(redact, options=options), classify_store_failure)

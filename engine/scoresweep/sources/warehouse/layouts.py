@@ -1,4 +1,4 @@
-"""Finds the Delta and Iceberg tables that a path touches.
+"""Finds the Delta, Iceberg and Hudi tables that a path names, holds or lies in.
 
 Their folders keep deleted rows in Parquet files, so they must never be read as plain files.
 """
@@ -11,13 +11,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import polars as pl
 from polars.io._expand_paths import _expand_paths
 
 from scoresweep.options import Options
+from scoresweep.sources.warehouse.failures import classify_store_failure
 
 METADATA_SUFFIX = ".metadata.json"
+# Each format's log: its folder in the table's, and how the names of its files end.
+_LOGS = {
+    "Delta": ("_delta_log", ""),
+    "Iceberg": ("metadata", METADATA_SUFFIX),
+    "Hudi": (".hoodie", ".properties"),
+}
 _PATTERN = re.compile(r"[*?\[]")
-_REMOTE_MARK = re.compile(r"/(?:(_delta_log)/[^/]+|metadata/[^/]+\.metadata\.json)$")
 _DATA_FILE = re.compile(r"\.(parquet|pq|arrow|ipc|feather|[ct]sv|txt|ndjson|jsonl?|gz|zst)$", re.I)
 
 
@@ -31,81 +38,72 @@ class Layout:
 
 
 def is_remote(path: str) -> bool:
-    return "://" in path and not path.startswith("file://")
+    return "://" in path
 
 
 def find_layout(paths: Sequence[str], options: Options) -> Layout | None:
-    """The first table that `paths` name, hold or lie in."""
-    remote = [path for path in paths if is_remote(path)]
-    local = [
-        Path(path.removeprefix("file://")).expanduser() for path in paths if not is_remote(path)
-    ]
-    found = itertools.chain(_local(local), *(_remote(path, options) for path in remote))
-    return next(found, None)
+    """The first table that `paths` touch. A single file, asked for by name, touches none."""
+    local = [Path(path) for path in paths if not is_remote(path)]
+    remote = (_remote(path, options) for path in paths if is_remote(path))
+    found = next(itertools.chain(_local(local), *remote), None)
+    if found is None:
+        return None
+    named = {path if is_remote(path) else os.path.realpath(path) for path in paths}
+    return Layout(*found, is_whole=named == {found[1]})
 
 
-def _local(paths: list[Path]) -> Iterator[Layout]:
+def _local(paths: list[Path]) -> Iterator[tuple[str, str]]:
     if len(paths) == 1 and paths[0].is_file():
-        return  # one file, asked for by name
-    named = {path.resolve() for path in paths if path.is_dir()}
-    matches = [match.resolve() for path in paths for match in _matches(path)]
-    folders = {match if match.is_dir() else match.parent for match in matches}
-    above = {parent for folder in folders for parent in (folder, *folder.parents)}
-    below = (Path(inner) for match in matches if match.is_dir() for inner, _, _ in os.walk(match))
-    for folder in itertools.chain(sorted(above, reverse=True), below):
-        if table_format := _format_of(folder):
-            yield Layout(table_format, str(folder), is_whole=named == {folder})
+        return
+    matches = [match for path in paths for match in _matches(path)]
+    whole = {match.resolve() for match in matches if match.is_dir()}
+    parents = {match.parent for match in matches}
+    inner = whole | {parent.resolve() for parent in parents}
+    above = {parent for folder in inner for parent in (folder, *folder.parents)} - whole
+    for folder in sorted(above):
+        for name in _formats_of(folder):
+            # "metadata" is a common name, so only Iceberg's own data folder is taken for a part.
+            if name != "Iceberg" or folder / "data" in above | whole:
+                yield name, str(folder)
+    for top in sorted(whole):
+        for below, inside, _ in os.walk(top):
+            if any(log in inside for log, _ in _LOGS.values()):
+                yield from ((name, below) for name in _formats_of(Path(below)))
 
 
 def _matches(path: Path) -> list[Path]:
-    if os.path.exists(path):  # noqa: PTH110 (never raises)
-        return [path]
-    return [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
+    return [path] if path.exists() else list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
 
 
-def _format_of(folder: Path) -> str | None:
-    if os.path.isdir(folder / "_delta_log"):  # noqa: PTH112
-        return "Delta"
-    metadata = folder / "metadata"
-    if os.path.isdir(metadata) and any(metadata.glob(f"*{METADATA_SUFFIX}")):  # noqa: PTH112
-        return "Iceberg"
-    return None
+def _formats_of(folder: Path) -> list[str]:
+    return [name for name, (log, end) in _LOGS.items() if any((folder / log).glob(f"*{end}"))]
 
 
-def _remote(path: str, options: Options) -> Iterator[Layout]:
-    path = path.rstrip("/")
+def _remote(path: str, options: Options) -> Iterator[tuple[str, str]]:
     if path.startswith(("http://", "https://", "hf://")):
         return
-    scheme, _, rest = path.partition("://")
-    fixed = list(itertools.takewhile(lambda part: not _PATTERN.search(part), rest.split("/")))
-    folder = f"{scheme}://{'/'.join(fixed)}"
-    if folder == path and _DATA_FILE.search(path) and not _has_delta_log(path, options):
-        return
+    wildcard = _PATTERN.search(path)
+    folder = path[: wildcard.start()].rpartition("/")[0] if wildcard else path
     # A partition, or Iceberg's data folder, has the table's own folder above it.
-    while len(fixed) > 1 and "=" in fixed[-1]:
-        fixed.pop()
-    root = f"{scheme}://{'/'.join(fixed)}"
-    patterns = [f"{root}/_delta_log/*", f"{root.removesuffix('/data')}/metadata/*.json"]
-    if folder == path or "/" in path.removeprefix(f"{folder}/") or "**" in path:
-        patterns.append(f"{path if folder == path else _folders_of(path)}/**/*.json")
-    for pattern in patterns:
-        for file in _list(pattern, options):
-            if mark := _REMOTE_MARK.search(file):
-                found = file[: mark.start()]
-                yield Layout("Delta" if mark[1] else "Iceberg", found, is_whole=found == path)
-
-
-def _folders_of(pattern: str) -> str:
-    return pattern.rpartition("/")[0].removesuffix("/**")
-
-
-def _has_delta_log(path: str, options: Options) -> bool:
-    try:
-        return bool(_list(f"{path}/_delta_log/*", options))
-    except OSError:
-        return False  # the right to read a file does not bring the right to list
+    root = re.sub(r"(/[^/]*=[^/]*)+$", "", folder)
+    patterns = [f"{root}/_delta_log/*"]
+    if wildcard or not _DATA_FILE.search(path):
+        patterns += [f"{re.sub('(?<!/)/data$', '', root)}/metadata/*", f"{root}/.hoodie/*"]
+        folders = path.rpartition("/")[0].removesuffix("/**") if wildcard else path
+        if not wildcard or folders != folder or "**" in path:
+            patterns.append(f"{folders}/**/*.json")
+    for file in itertools.chain.from_iterable(_list(pattern, options) for pattern in patterns):
+        for name, (log, end) in _LOGS.items():
+            table, _, rest = file.rpartition(f"/{log}/")
+            if table and rest.endswith(end):
+                yield name, table
 
 
 def _list(pattern: str, options: Options) -> list[str]:
-    settings = dict(options.storage_options) if options.storage_options else None
-    return _expand_paths(pattern, storage_options=settings).collect().to_series().to_list()
+    settings = dict(options.storage_options or {}) or None
+    try:
+        return _expand_paths(pattern, storage_options=settings).collect().to_series().to_list()
+    except (OSError, pl.exceptions.PolarsError) as error:
+        if classify_store_failure(error) is ConnectionError:
+            raise
+        return []  # the right to read a file does not bring the right to list

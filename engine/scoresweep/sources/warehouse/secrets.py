@@ -8,11 +8,11 @@ from scoresweep.options import Options
 
 HIDDEN = "***"
 
-# A password may hold any character, so it runs to the last "@" of the address. It may hold
-# spaces too, unless what follows the colon is a port.
+# A password may hold any character, so it runs to the last "@" before the next address. It may
+# hold spaces too, unless what follows the colon is a port. Hiding too much is the lesser harm.
 _PASSWORD = re.compile(
     r"(?<=://)[^\s:/\[]{0,256}:"
-    r"(?P<secret>(?:(?!\d+(?:[/?\s]|$))(?:(?!://)[^@\n]){0,1024})?\S{0,4096})@"
+    r"(?P<secret>(?:(?!\d+(?:[/?\s]|$))(?:(?!://).){0,1024})?\S{0,4096})@"
 )
 _TOKEN_AS_USER = re.compile(r"https?://(?P<secret>[^\s:/@]+)@", re.IGNORECASE)
 _SECRET_NAME = (
@@ -21,10 +21,11 @@ _SECRET_NAME = (
 )
 _SETTING = re.compile(
     rf"""{_SECRET_NAME}(?:\s?=\s?|["']\s?:\s?)"""
-    r"""(?P<secret>'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[^\s&]+(?:&[^\s&=]*(?![^\s&]))*)""",
+    r"""(?P<secret>\*\*\*(?=[,}])|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[^\s&]+(?:&[^\s&=]*(?![^\s&]))*)""",
     re.IGNORECASE,
 )
-_PATTERNS = (_PASSWORD, _TOKEN_AS_USER, _SETTING)
+_HEADER = re.compile(r"authorization\W{1,4}(?:bearer|basic) (?P<secret>[^\s'\"]+)", re.IGNORECASE)
+_PATTERNS = (_PASSWORD, _TOKEN_AS_USER, _SETTING, _HEADER)
 
 # Any other storage option is taken for a secret.
 _HARMLESS_OPTION = re.compile(r"region|endpoint|allow|timeout|retr|skip|anon|virtual|use_", re.I)

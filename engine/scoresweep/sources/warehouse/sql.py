@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Generator, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from typing import Any
 
 import polars as pl
@@ -12,7 +12,7 @@ from scoresweep.errors import InputError, listing, suggestion
 from scoresweep.options import Options
 from scoresweep.progress import announce
 from scoresweep.sources import names, selection
-from scoresweep.sources.spelling import UnreadableValue
+from scoresweep.sources.failures import Reading
 from scoresweep.sources.table import COUNT, Column, Request, Table
 from scoresweep.sources.warehouse import grouping, sqlite
 from scoresweep.sources.warehouse.database import Database, open_database
@@ -27,7 +27,10 @@ _CLOSING_SEMICOLON = re.compile(r";[;\s]*(?:--[^\n']*\s*)*$")
 
 
 def read_database(data: Any, request: Request, options: Options, groupable: bool) -> Table:
-    """Fetch the rows once, so that every pass over them sees the same moment of the database."""
+    """Fetch the rows once, so that every pass over them sees the same moment of the database.
+
+    An empty request is a look at the table: it gives the first rows with all their columns.
+    """
     if options.version is not None:
         raise InputError("`version` is for Delta and Iceberg tables, and this is a database.")
     with open_database(data) as database, database.attempting("read from"):
@@ -37,13 +40,18 @@ def read_database(data: Any, request: Request, options: Options, groupable: bool
         fields = _find_fields(request, schema, origin)
         announce(f"Querying {database.origin}")
         source = _filtered(database, relation, options.where)
+        if not request:
+            source = f"(SELECT * FROM {source} LIMIT {selection.SAMPLE_ROWS}) kept"
         groupable = groupable and _can_group(database, request, fields)
         with closing(_transfer(database, source, fields, groupable)) as batches:
             rows, height = spool(map(_to_polars, batches), _bytes_held(options), options.temp_dir)
-    with _explaining():
-        selected = _as_requested(rows.lazy(), fields, request, origin)
+    named = _named(rows.lazy(), fields)
+    part = selection.Part(named, origin, samples=dict(_numbers_as_text(named, request, origin)))
+    reading = Reading(origin, options, parts=[part], rows=rows.lazy())
+    with reading():
+        selected = _as_requested(part, request)
         kept = selected.collect() if isinstance(rows, pl.DataFrame) else selected
-    return Table(kept, origin, estimate_rows=lambda: height, reading=_explaining)
+    return Table(kept, origin, estimate_rows=lambda: height, reading=reading)
 
 
 def _find_relation(database: Database, options: Options) -> tuple[str, pa.Schema]:
@@ -81,6 +89,7 @@ def _find_relation(database: Database, options: Options) -> tuple[str, pa.Schema
 def _find_fields(request: Request, schema: pa.Schema, origin: str) -> dict[str, pa.Field]:
     """The real columns that the request needs, each once."""
     needed = [names.locate(c.name, c.option, schema.names, origin).column for c in request.values()]
+    needed = needed or schema.names
     for name in needed:
         if schema.names.count(name) > 1:
             raise InputError(f"There are two columns {name!r} in {origin}. Rename one with AS.")
@@ -130,6 +139,8 @@ def _value(database: Database, field: pa.Field) -> str:
     if database.dialect is POSTGRESQL:
         if _is_numeric(field):
             return f"CAST({column} AS numeric)"
+        if pa.types.is_list(kind) and isinstance(kind.value_type, pa.BaseExtensionType):
+            return f"CAST({column} AS text[])"
         # Enums, UUIDs, JSON, intervals and the types of extensions have no use but as cohorts.
         is_text |= isinstance(kind, pa.BaseExtensionType) or pa.types.is_interval(kind)
     elif pa.types.is_interval(kind):
@@ -146,34 +157,34 @@ def _is_numeric(field: pa.Field) -> bool:
 
 def _to_polars(batch: pa.RecordBatch) -> pl.DataFrame:
     """A batch with its columns named by position, in types that every batch shares."""
-    columns = (column.cast(_plain(column.type)) for column in batch.columns)
+    columns = map(_plain, batch.columns)
     return pl.DataFrame({str(position): column for position, column in enumerate(columns)})
 
 
-def _plain(kind: pa.DataType) -> pa.DataType:
-    if isinstance(kind, pa.BaseExtensionType):
-        return kind.storage_type
-    if pa.types.is_dictionary(kind):
-        return kind.value_type
-    return pa.list_(_plain(kind.value_type)) if pa.types.is_list(kind) else kind
+def _plain(column: pa.Array) -> pa.Array:
+    if isinstance(column, pa.ExtensionArray):
+        return column.storage
+    return column.dictionary_decode() if isinstance(column, pa.DictionaryArray) else column
 
 
-def _as_requested(
-    rows: pl.LazyFrame, fields: Mapping[str, pa.Field], request: Request, origin: str
-) -> pl.LazyFrame:
-    """From the columns as they travelled to the requested ones, under their aliases."""
+def _named(rows: pl.LazyFrame, fields: Mapping[str, pa.Field]) -> pl.LazyFrame:
+    """The columns that travelled, under the user's names again."""
     columns = {
         name: exact_numbers(rows, str(place), name) if _is_numeric(field) else pl.nth(place)
         for place, (name, field) in enumerate(fields.items())
     }
-    is_grouped = len(rows.collect_schema()) > len(fields)
-    if is_grouped:
+    if len(rows.collect_schema()) > len(fields):
         columns[_REPEATS_COLUMN.name] = pl.last().cast(pl.Int64)
-        request = {**request, REPEATS: _REPEATS_COLUMN}
-    rows = rows.select(values.alias(name) for name, values in columns.items())
-    part = selection.Part(rows, origin, samples=dict(_numbers_as_text(rows, request, origin)))
-    selected = selection.select(part, request, None)
-    return grouping.fold_repeats(selected) if is_grouped else selected
+    return rows.select(values.alias(name) for name, values in columns.items())
+
+
+def _as_requested(part: selection.Part, request: Request) -> pl.LazyFrame:
+    if not request:
+        return part.rows
+    if _REPEATS_COLUMN.name not in part.rows.collect_schema():
+        return selection.select(part, request, None)
+    grouped = selection.select(part, {**request, REPEATS: _REPEATS_COLUMN}, None)
+    return grouping.fold_repeats(grouped)
 
 
 def _numbers_as_text(
@@ -186,16 +197,6 @@ def _numbers_as_text(
         values, dtype = names.reach(place, schema[place.column])
         if column.kind == "number" and dtype == pl.String:
             yield column.name, rows.select(values).head(selection.SAMPLE_ROWS).collect().to_series()
-
-
-@contextmanager
-def _explaining() -> Iterator[None]:
-    try:
-        yield
-    except UnreadableValue as error:
-        if isinstance(error.source, selection.Parsed):
-            raise error.source.explain() from None
-        raise
 
 
 def _bytes_held(options: Options) -> int:

@@ -1,0 +1,118 @@
+"""Writing results back."""
+
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import polars as pl
+import pytest
+from services import only, postgres, warehouse  # noqa: F401
+
+from scoresweep.errors import InputError
+from scoresweep.sources.warehouse.results import write_results
+
+
+def stored(warehouse, columns="run_id, n"):
+    return warehouse.fetch(f"SELECT {columns} FROM results ORDER BY run_id, n")
+
+
+def write(warehouse, run_id, **columns):
+    write_results(pl.DataFrame(columns), warehouse.address, "results", run_id)
+
+
+def test_rerun_replaces_only_its_own_rows(warehouse):
+    write(warehouse, "monday", n=[1, 2])
+    write(warehouse, "' OR ''='", n=[3])
+    write(warehouse, "' OR ''='", n=[4, 5])
+    assert set(stored(warehouse)) == {
+        ("monday", 1),
+        ("monday", 2),
+        *(("' OR ''='", n) for n in (4, 5)),
+    }
+    write(warehouse, "' OR ''='", n=pl.Series([], dtype=pl.Int64))
+    assert stored(warehouse) == [("monday", 1), ("monday", 2)]
+
+
+def test_every_type_of_a_result_is_stored(warehouse):
+    frame = pl.DataFrame(
+        {
+            "n": pl.Series([4_000_000_000], dtype=pl.UInt32),
+            "grouping": pl.Series(["overall"], dtype=pl.Enum(["overall"])),
+            "run_id": pl.Series(["it's"], dtype=pl.Categorical),
+            "recall@fpr=0.01": [0.1 + 0.2],
+            "threshold": pl.Series([float("-inf")], dtype=pl.Float32),
+            "flagged": [True],
+            "note": pl.Series([None], dtype=pl.String),
+            "exact": [Decimal("0.25")],
+            "day": [date(2025, 3, 31)],
+            "at": [datetime(2025, 3, 31, 6, tzinfo=UTC)],
+            "huge": pl.Series([2**64 - 1], dtype=pl.UInt64),
+        }
+    )
+    for _ in range(2):
+        write_results(frame, warehouse.address, "results", "a")
+    ((*plain, exact, day, at, huge),) = stored(warehouse, "*")
+    assert plain == ["a", 4_000_000_000, "overall", "it's", 0.1 + 0.2, float("-inf"), True, None]
+    assert (float(exact), str(day)) == (0.25, "2025-03-31")
+    assert datetime.fromisoformat(str(at)) == frame["at"][0]
+    assert Decimal(str(huge)) == 2**64 - 1 or (warehouse.kind, huge) == ("sqlite", 2.0**64)
+
+
+def test_results_may_gain_lose_and_reorder_columns(warehouse):
+    write(warehouse, "a", n=[1], ks=[0.5], note=[None])
+    write(warehouse, "b", note=["few"], n=[2])
+    write(warehouse, "a", f1=[0.25], n=[1], ks=[0.75])
+    assert stored(warehouse, "n, ks, note, f1") == [(1, 0.75, None, 0.25), (2, None, "few", None)]
+
+
+def test_fractions_are_not_rounded_into_a_whole_column(warehouse):
+    write(warehouse, "a", n=[1])
+    write(warehouse, "b", n=[2.5])
+    write(warehouse, "b", n=[2.25])
+    write(warehouse, "c", n=[3])
+    assert stored(warehouse) == [("a", 1), ("b", 2.25), ("c", 3)]
+
+
+@pytest.mark.parametrize("lent", [False, True])
+def test_failed_write_leaves_the_table_as_it_was(warehouse, lent):
+    warehouse.run("CREATE TABLE results (run_id TEXT, n BIGINT CHECK (n > 0))")
+    with warehouse.connect(autocommit=True) as connection:
+        target = connection if lent else warehouse.address
+        write_results(pl.DataFrame({"n": [1]}), target, "results", "a")
+        with pytest.raises(InputError, match=r"(?i)check"):
+            write_results(pl.DataFrame({"n": [2, -1], "ks": 0.5}), target, "results", "a")
+    assert stored(warehouse, "*") == [("a", 1)]
+
+
+def test_other_tables_are_left_alone(warehouse):
+    warehouse.load("results", pl.DataFrame({"score": [0.5]}))
+    with pytest.raises(InputError, match="not a table of results"):
+        write(warehouse, "a", n=[1])
+    assert warehouse.fetch("SELECT * FROM results") == [(0.5,)]
+
+
+@only("postgresql")
+def test_reruns_at_the_same_time_leave_one(warehouse):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: write(warehouse, "a", n=[1]), range(8)))
+    assert stored(warehouse) == [("a", 1)]
+
+
+@only("postgresql")
+def test_connection_lost_while_writing_keeps_the_old_rows(warehouse):
+    write(warehouse, "a", n=[1])
+    drop = "CHECK (n = 1 OR pg_terminate_backend(pg_backend_pid()))"
+    warehouse.run(f"ALTER TABLE results ADD {drop} NOT VALID")
+    with pytest.raises(ConnectionError):
+        write(warehouse, "a", n=[2])
+    assert stored(warehouse) == [("a", 1)]
+
+
+@pytest.mark.parametrize("kind", ["duckdb", "sqlite"])
+def test_file_is_created_but_not_its_folder(kind, tmp_path):
+    pytest.importorskip(f"adbc_driver_{kind}")
+    frame = pl.DataFrame({"n": [1]})
+    write_results(frame, tmp_path / f"new.{kind}", "results", "a")
+    assert [path.name for path in tmp_path.iterdir()] == [f"new.{kind}"]
+    with pytest.raises(InputError, match="no folder"):
+        write_results(frame, tmp_path / "absent" / f"new.{kind}", "results", "a")

@@ -1,0 +1,84 @@
+"""Credentials stay out of messages."""
+
+import traceback
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from services import PASSWORD, only, postgres, warehouse  # noqa: F401
+
+from scoresweep.errors import InputError
+from scoresweep.options import Options
+from scoresweep.sources import open_table
+from scoresweep.sources.table import Column
+from scoresweep.sources.warehouse.secrets import redact
+
+REQUEST = {"score": Column("s", "number", "score")}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("postgresql://ada:a@b/c#d?e@host:5432/db", "postgresql://ada:***@host:5432/db"),
+        ("postgresql://ada:two words@host/db failed", "postgresql://ada:***@host/db failed"),
+        (
+            "postgresql://host/db?password=a&b&user=ada",
+            "postgresql://host/db?password=***&user=ada",
+        ),
+        ("host=db password='a \\' b' user=ada", "host=db password=*** user=ada"),
+        ("https://token@host/a.csv", "https://***@host/a.csv"),
+        ("https://host/a?X-Amz-Signature=f00&v=1", "https://host/a?X-Amz-Signature=***&v=1"),
+        ("https://host/a?sv=2024&sig=a%2Bb", "https://host/a?sv=2024&sig=***"),
+        ('{"aws_secret_access_key": "abc"}', '{"aws_secret_access_key": ***}'),
+        ("Authorization: Bearer abc.def", "Authorization: Bearer ***"),
+    ],
+)
+def test_credentials_are_hidden(text, expected):
+    assert redact(text) == redact(expected) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "postgresql://ada@host:5432/db has no recall@fpr=0.01",
+        "abfss://container@account.example/scores",
+        "scores/day=2025-03-31/part-0.parquet",
+    ],
+)
+def test_other_text_is_left_alone(text):
+    assert redact(text) == text
+
+
+@given(st.text(st.sampled_from("x7@:/?#&=% '\"\\é["), max_size=12))
+def test_password_may_hold_any_characters(odd):
+    shown = redact(f"Cannot open postgresql://ada:QQ{odd}ZZ@host/db today")
+    assert "Q" not in shown and "Z" not in shown and shown.endswith("@host/db today")
+
+
+def test_storage_options_are_hidden_wherever_they_appear():
+    options = Options(storage_options={"aws_secret_access_key": "a/b+c", "region": "eu-west-1"})
+    assert redact("a/b+c, a%2Fb%2Bc in eu-west-1", options) == "***, *** in eu-west-1"
+
+
+@only("postgresql")
+@pytest.mark.parametrize("wrong", ["hunter2", "hunter2%zz", "hun ter2/hunter2#"])
+@pytest.mark.parametrize("as_parameter", [False, True])
+def test_driver_errors_and_their_causes_hold_no_password(warehouse, wrong, as_parameter):
+    address = warehouse.address.replace(f":{PASSWORD}", "" if as_parameter else f":{wrong}")
+    address += f"?password={wrong}" if as_parameter else ""
+    with pytest.raises(InputError) as caught:
+        open_table(address, REQUEST, Options(table="t"))
+    error = caught.value
+    while error:
+        assert "ter2" not in "".join(traceback.format_exception_only(error)) + repr(error)
+        error = error.__context__
+
+
+@only("postgresql")
+def test_password_needs_no_escaping_and_is_not_in_the_origin(warehouse):
+    odd = "p@ss/w:rd #1?"
+    warehouse.run("DROP ROLE IF EXISTS odd", f"CREATE ROLE odd LOGIN PASSWORD '{odd}'")
+    address = warehouse.address.replace(f"ada:{PASSWORD}", f"odd:{odd}")
+    table = open_table(address, REQUEST, Options(query="SELECT 1 AS s"))
+    assert table.rows.item() == 1
+    assert table.origin == f"the query of {warehouse.address.replace(f'ada:{PASSWORD}', 'odd:***')}"
