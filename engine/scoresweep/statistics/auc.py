@@ -12,6 +12,9 @@ from scoresweep.statistics.quantiles import normal_quantile, t_quantile
 
 # The size of the smaller class at which DeLong's variance and the model's weigh the same.
 MODEL_ROWS = 30
+# Past this size the model is dropped faster: it can be several times too cautious when one class
+# is both rare and tightly scored.
+FADE_ROWS = 100
 
 
 @elementwise
@@ -47,15 +50,18 @@ def auc_interval(
     smaller = np.minimum(positives, negatives)
     spread = auc * (1 - auc)
 
+    z_squared = normal_quantile(confidence) ** 2
     pairs = positives * negatives
     base, slope = 1 / pairs, ((positives + negatives) / 2 - 1) / pairs
     observed = variance / (spread * (base + slope * _newcombe_shape(spread)))
-    trust = smaller / (smaller + MODEL_ROWS)
-    scale = np.where(observed < np.inf, 1 + trust * (observed - 1), 1.0)
-    scale = scale * normal_quantile(confidence) ** 2
-    base, slope = base * scale, slope * scale
-    score_lo = _newcombe_lower(auc, base, slope)
-    score_hi = 1 - _newcombe_lower(1 - auc, base, slope)
+    fade = smaller / FADE_ROWS
+    model_weight = 1 / (1 + smaller / MODEL_ROWS + fade * fade * fade)
+    scale = np.where(observed < np.inf, model_weight + (1 - model_weight) * observed, 1.0)
+    # However small the variance, rows may be missing: allow as much as a perfect sample gets.
+    kept = 1 / (1 + z_squared * (base + slope / 2))
+    base, slope = base * scale * z_squared, slope * scale * z_squared
+    score_lo = np.minimum(_newcombe_lower(auc, base, slope), auc * kept)
+    score_hi = 1 - np.minimum(_newcombe_lower(1 - auc, base, slope), (1 - auc) * kept)
 
     odds_factor = np.exp(t_quantile(confidence, smaller - 1) * np.sqrt(variance) / spread)
     logit_lo = auc / (auc + (1 - auc) * odds_factor)
