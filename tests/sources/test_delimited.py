@@ -216,3 +216,18 @@ def test_day_and_month_are_not_guessed(saved):
 def test_peek_finds_the_header_without_names(saved):
     sample = peek(saved("Scores, March;;\n\ny;s;g\n1;0,8;a\n"), Options())
     assert sample.to_dicts() == [{"y": "1", "s": "0,8", "g": "a"}]
+
+
+@pytest.mark.parametrize(("suffix", "pack"), [("csv", bytes), ("csv.gz", gzip.compress)])
+def test_parts_that_share_a_header(saved, tmp_path, suffix, pack):
+    for name, rows in {"a": "", "b": "1,1\n", "c": "\n0,0.5\n", "d": "", "e": "1,2"}.items():
+        saved(pack(f"y,s\n{rows}".encode()), f"{name}.{suffix}")
+    assert read(tmp_path, label="y", score="s").rows() == [("1", 1), ("0", 0.5), ("1", 2)]
+    for rows, message in [
+        ("1,1\n1,x\n", "row 3 with 'x'"),
+        ("1,0,5\n", "more"),
+        ('1,"1\n1,1\n', "quot"),
+    ]:
+        saved(pack(f"y,s\n{rows}".encode()), f"d.{suffix}")
+        with pytest.raises(InputError, match=rf"d\.csv.*{message}"):
+            read(tmp_path, label="y", score="s")

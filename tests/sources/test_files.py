@@ -13,6 +13,7 @@ import pytest
 from scoresweep.errors import InputError
 from scoresweep.options import Options
 from scoresweep.sources import column_names, open_table
+from services import s3  # noqa: F401
 from sources.opening import ask, collect, read, values
 
 WRITERS = {
@@ -146,6 +147,7 @@ def test_a_failure_that_is_not_the_files_is_left_alone(tmp_path):
 def test_ndjson_types_come_from_every_row(tmp_path):
     (tmp_path / "a.ndjson").write_text('{"s": 1}\n' * 5000 + '{"s": 0.5, "g": "late"}\n')
     assert read(tmp_path, score="s", by="g").row(-1) == (0.5, "late")
+    assert values(tmp_path, score="s", where="s < 1") == [0.5]
     (tmp_path / "a.ndjson").write_text('{"s": 0.5}\n{"s": "inf"}\n')
     assert values(tmp_path, score="s") == [0.5, float("inf")]
 
@@ -233,3 +235,19 @@ def test_a_signed_address_is_read_and_never_shown(tmp_path, suffix):
             shown += format_exception(caught.value, limit=0)
         server.shutdown()
     assert "hunter2" not in "".join(shown)
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv", "jsonl"])
+def test_an_object_store(tmp_path, s3, suffix):  # noqa: F811
+    folder = tmp_path / f"scores.{suffix}"
+    for key, score in [("007", 1), ("7", 2), ("a%2Fb c", 3)]:
+        write(folder / f"g={key}" / f"part-0.{suffix}", s=[score], y=[1])
+    (folder / "_SUCCESS").touch()
+    (folder / "g=7" / f"part-1.{suffix}").touch()
+    uri, keys = s3.upload(folder), {"storage_options": s3.storage_options}
+    for data in (uri, uri + "/", f"{uri}/*/*.{suffix}"):
+        assert read(data, score="s", by="g", **keys).rows() == [(1, "007"), (2, "7"), (3, "a/b c")]
+    assert values(f"{uri}/g=7/part-0.{suffix}", score="s", **keys) == [2]
+    with pytest.raises(InputError, match="absent") as caught:
+        read(f"{uri}/absent.{suffix}", score="s", **keys)
+    assert "dummy" not in str(caught.value)

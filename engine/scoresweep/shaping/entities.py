@@ -37,7 +37,7 @@ def reduce_entities(
     [(1, True, 9), (2, False, 5)]
     """
     schema = frame.collect_schema()
-    keys = list(dict.fromkeys([*entity, *cohort]))
+    keys: list[str] = list(dict.fromkeys([*entity, *cohort]))
     if options.reduce in ("first", "last") and "order_by" not in schema:
         raise InputError(
             f"`reduce` {options.reduce!r} needs `order_by`, the column that puts the rows of an "
@@ -53,7 +53,7 @@ def reduce_entities(
             rows = rows.filter(pl.col(alias).ne_missing(0))
     count = pl.col(COUNT) if COUNT in schema else None
 
-    figures = {"label": pl.col("label").any()} if "label" in schema else {}
+    figures: dict[str, pl.Expr] = {"label": pl.col("label").any()} if "label" in schema else {}
     for alias in scores:
         rows, figures[alias] = _score(rows, alias, schema[alias], keys, count, options)
     figures |= {

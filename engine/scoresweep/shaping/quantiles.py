@@ -27,8 +27,8 @@ def quantile_gaps(rows: pl.LazyFrame, bins: int, estimated_rows: int | None) -> 
     def rows_before(position: int) -> int:
         return position if through is None or position == 0 else through[position - 1]
 
-    total, cuts = rows_before(len(values)), set()
-    for target in _targets(total, bins):
+    cuts: set[int] = set()
+    for target in _targets(rows_before(len(values)), bins):
         position = int(target) if through is None else through.search_sorted(int(target), "right")
         value = values.slice(position, 1)
         ends = (values.search_sorted(value, "left")[0], values.search_sorted(value, "right")[0])

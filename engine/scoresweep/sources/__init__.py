@@ -32,11 +32,10 @@ def open_table(data: Any, request: Request, options: Options, *, groupable: bool
     if held := hold(data):
         return _open_held(held, request, read_predicate(options.where), options)
     if isinstance(data, pl.LazyFrame):
-        return _open_scan(data, _IN_MEMORY, request, options)
+        return replace(_open_scan(data, "the data", request, options), origin=_IN_MEMORY)
     items = paths.addresses(data)
-    stored = open_warehouse(
-        items[0] if items and len(items) == 1 else data, request, options, groupable
-    )
+    named = data if items is None else items[0] if len(items) == 1 else items
+    stored = open_warehouse(named, request, options, groupable)
     if isinstance(stored, Table):
         return stored
     if stored is not None:

@@ -1,37 +1,25 @@
-"""CSV and TSV as people save them. The names that the user gave show where the header is."""
+"""CSV and TSV as people save them."""
 
-import csv
-import re
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+import zlib
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
+from typing import Any
 
 import polars as pl
 
 from scoresweep.errors import InputError
 from scoresweep.options import Options
 from scoresweep.sources import names, spelling
-from scoresweep.sources.paths import File
+from scoresweep.sources.header import MOST_TITLE_LINES, Header, find_header
+from scoresweep.sources.paths import PATH, File
 from scoresweep.sources.selection import SAMPLE_ROWS, Part
 from scoresweep.sources.text import as_utf8, wrong_encoding
 
-_SEPARATORS = ",;\t|"
-_SPELLED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
-_MOST_TITLE_LINES = 200
 _BEYOND = "<beyond the header>"
+_FIELDS = pl.col(r"^field \d+$")
 
 
-@dataclass(frozen=True)
-class Header:
-    """The names in a file's header, its separator, and the line on which it ends."""
-
-    cells: list[str]
-    separator: str
-    lines: int
-
-    @property
-    def names(self) -> list[str]:
-        return [cell.strip() for cell in self.cells]
+Scan = Callable[..., pl.LazyFrame]
 
 
 def read_delimited(
@@ -40,63 +28,100 @@ def read_delimited(
     optional: Collection[str],
     numbers: Collection[str],
     options: Options,
-) -> Part:
+) -> tuple[Part, Scan | None]:
     """The columns of `file` that `wanted` names, or all if it is empty, as text.
 
     A wanted name that the header lacks is left for the caller to report, with every column.
+    Beside the part may come a way to scan other files that have the same `first_line`.
     """
     file = as_utf8(file, options)
-    reach = file.scan_options(options) | {"glob": False}
-    most_lines = _MOST_TITLE_LINES + SAMPLE_ROWS
+    reach: dict[str, Any] = file.scan_options(options) | {"glob": False}
+    most_lines = MOST_TITLE_LINES + SAMPLE_ROWS
     lines = pl.scan_lines(file.source, **reach).head(most_lines).collect().to_series().to_list()
     if any("\0" in line for line in lines[:2]):
         raise wrong_encoding(file.name)
-    header = _find_header(lines, wanted, file, options)
+    header = find_header(lines, wanted, file, options)
     fields = [f"field {position}" for position in range(len(header.cells))]
     taken = _taken_fields(
         header, fields, [*wanted, *(n for n in optional if n in header.names)], file
     )
 
-    def scan(line_column: str | None = None, *, whole_rows: bool = True) -> pl.LazyFrame:
-        rows = pl.scan_csv(
-            file.source,
-            has_header=False,
-            skip_lines=header.lines,
-            separator=header.separator,
-            schema=dict.fromkeys([*fields, _BEYOND], pl.String),
-            missing_columns="insert",
-            extra_columns="ignore",
-            truncate_ragged_lines=True,
-            raise_if_empty=False,
-            row_index_name=line_column,
-            row_index_offset=header.lines + 1,
-            **reach,
-        )
-        kept = taken | ({line_column: line_column} if line_column else {})
-        if not whole_rows:  # the outer fields stand in for the rest in telling a blank row
-            rows = rows.select(list(dict.fromkeys([*kept, fields[0], fields[-1], _BEYOND])))
-        schema = rows.collect_schema()
-        return rows.map_batches(
-            partial(_tidy, kept, header, file.name),
-            schema={name: schema[field] for field, name in kept.items()},
-            streamable=True,
-            slice_pushdown=True,
-        )
-
-    sample = scan().head(most_lines).collect()
+    scan = partial(_scan, header, fields, taken, options)
+    sample = scan([file], whole_rows=True).head(most_lines).collect()
     is_short = len(lines) < most_lines
     numeric = [
         place.column for name in numbers if (place := names.find(name, sample.columns, loose=True))
     ]
     spelled = pl.concat([pl.Series(dtype=pl.String), *(sample[name] for name in numeric)])
-    return Part(
-        sample.lazy() if is_short else scan(whole_rows=False),
+    marks = spelling.decimal_marks(spelled, header.separator, options.decimal_comma)
+    part = Part(
+        sample.lazy() if is_short else scan([file]),
         file.name,
         samples=sample.to_dict(),
         complete=sample.columns if is_short else (),
-        marks=spelling.decimal_marks(spelled, header.separator, options.decimal_comma),
+        marks=marks,
         loose_names=True,
-        numbered=scan,
+        numbered=lambda name: [(file.name, scan([file], line_column=name, whole_rows=True))],
+    )
+    is_plain = header.lines == 1 and marks.decimal == "." and isinstance(file.source, str)
+    is_whole = all(names.find(name, sample.columns, loose=True) for name in wanted)
+    return part, scan if is_plain and is_whole else None
+
+
+def first_line(file: File) -> bytes | None:
+    """The start of a local file up to its first line feed, if that is quick to get."""
+    if file.is_remote or not isinstance(file.source, str):
+        return None
+    start = file.start(1 << 14)
+    if start.startswith(b"\x1f\x8b"):
+        try:
+            start = zlib.decompressobj(wbits=31).decompress(start, 1 << 14)
+        except zlib.error:
+            return None
+    elif file.suffixes[-1:] != [file.suffix] and file.suffixes:  # packed in some other way
+        return None
+    line, feed, _ = start.partition(b"\n")
+    return line if feed else None
+
+
+def _scan(
+    header: Header,
+    fields: list[str],
+    taken: Mapping[str, str],
+    options: Options,
+    files: list[File],
+    *,
+    line_column: str | None = None,
+    whole_rows: bool = False,
+) -> pl.LazyFrame:
+    """The taken fields of files that share `header`. Several files also give `PATH`."""
+    sources: Any = [file.source for file in files]
+    path_column = PATH if len(files) > 1 else None
+    rows = pl.scan_csv(
+        sources,
+        has_header=False,
+        skip_lines=header.lines,
+        separator=header.separator,
+        schema=dict.fromkeys([*fields, _BEYOND], pl.String),
+        missing_columns="insert",
+        extra_columns="ignore",
+        truncate_ragged_lines=True,
+        raise_if_empty=False,
+        row_index_name=line_column,
+        row_index_offset=header.lines + 1,
+        include_file_paths=path_column,
+        glob=False,
+        **files[0].scan_options(options),
+    )
+    kept = {**taken, **{name: name for name in (line_column, path_column) if name}}
+    if not whole_rows:  # the outer fields stand in for the rest in telling a blank row
+        rows = rows.select(list(dict.fromkeys([*kept, fields[0], fields[-1], _BEYOND])))
+    schema = rows.collect_schema()
+    return rows.map_batches(
+        partial(_tidy, kept, header, files[0].name),
+        schema={name: schema[field] for field, name in kept.items()},
+        streamable=True,
+        slice_pushdown=True,
     )
 
 
@@ -117,78 +142,21 @@ def _tidy(kept: Mapping[str, str], header: Header, origin: str, rows: pl.DataFra
     """One batch without blank rows. A row that is too long has its values in wrong columns."""
     beyond = rows[_BEYOND]
     if beyond.null_count() < len(rows) and len(long := rows.filter(beyond.str.strip_chars() != "")):
+        origin = long[PATH][0] if PATH in kept else origin
         raise InputError(
             f"{origin} has a row with more fields than the {len(header.cells)} of its header (the "
             f"first extra one is {long[_BEYOND][0][:80]!r}). Put quotes around values that hold "
             f"{header.separator!r}, decimal commas among them, or name another --separator."
         )
-    texts = rows.select(pl.col(pl.String))
+    texts = rows.select(_FIELDS)
     if not any(_is_filled(column) for column in texts.get_columns()[1:]):
         rows = rows.filter(
             texts.select(pl.any_horizontal(pl.all().str.strip_chars() != "")).to_series()
         )
     if header.cells != header.names and all(cell[:1] == " " for cell in header.cells[1:]):
-        rows = rows.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
+        rows = rows.with_columns(_FIELDS.str.strip_chars().replace("", None))
     return pl.DataFrame({name: rows[field] for field, name in kept.items()})
 
 
 def _is_filled(column: pl.Series) -> bool:
     return not column.has_nulls() and (column > " ").all()
-
-
-def _find_header(lines: list[str], wanted: Collection[str], file: File, options: Options) -> Header:
-    """The first row that holds every wanted name, or else the likeliest header."""
-    lines = [lines[0].removeprefix("\ufeff"), *lines[1:]] if lines else []
-    separators = _separators(options)
-    sought = {names.folded(name) for name in wanted}
-    best, best_merit = None, (0, 0)
-    for start in range(min(len(lines), _MOST_TITLE_LINES)):
-        headers = list(_headers_at(lines, start, separators))
-        for header in sorted(headers, key=lambda header: -len(header.cells)):
-            cells = {names.folded(cell) for cell in header.cells} - {""}
-            if sought and sought <= cells:
-                return _unsplit(header, options) if len(header.cells) == 1 else header
-            merit = (len(sought & cells), len(cells))
-            if merit > best_merit and (merit[0] > best_merit[0] or not _has_numbers(header)):
-                best, best_merit = header, merit
-    if best is None and not any(line.strip() for line in lines):
-        return Header(list(wanted) or [""], ",", len(lines))  # an empty part
-    if best is None or (best_merit == (0, 1) and len(sought) > 1):
-        shown = next(line for line in lines if line.strip())[:80]
-        raise InputError(
-            f"No header that names {', '.join(map(repr, wanted)) or 'the columns'} was found in "
-            f"{file.name}, which starts with {shown!r}. Add a header row, or say what splits the "
-            "columns with --separator."
-        )
-    return best
-
-
-def _unsplit(header: Header, options: Options) -> Header:
-    """A file of one column has no separator to find, and its commas are decimal commas."""
-    return header if options.separator else Header(header.cells, "\t", header.lines)
-
-
-def _has_numbers(header: Header) -> bool:
-    return any(re.fullmatch(r"\s*-?(\d*[.,]\d+(e-?\d+)?|[01])\s*", cell) for cell in header.cells)
-
-
-def _headers_at(lines: list[str], start: int, separators: str) -> Iterator[Header]:
-    for separator in separators:
-        reader = csv.reader(
-            (line + "\n" for line in lines[start : start + 20]), delimiter=separator
-        )
-        try:
-            cells = next(reader)
-        except csv.Error:
-            continue
-        cells = [f" {cell.strip()[1:-1]}" if cell[:2] == ' "' else cell for cell in cells]
-        yield Header(cells, separator, start + reader.line_num)
-
-
-def _separators(options: Options) -> str:
-    if options.separator is None:
-        return _SEPARATORS
-    separator = _SPELLED_SEPARATORS.get(options.separator.lower(), options.separator)
-    if len(separator.encode()) != 1 or separator in '"\r\n':
-        raise InputError(f"`separator` is one character, such as ';', or tab, not {separator!r}.")
-    return separator

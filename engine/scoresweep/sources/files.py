@@ -1,7 +1,7 @@
 """Many files as one table. Files that share a schema share a scan."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,16 +9,16 @@ from typing import Any
 
 import polars as pl
 
-from scoresweep.errors import InputError, counted
+from scoresweep.errors import counted
 from scoresweep.options import Options
 from scoresweep.sources import hive, names, paths
-from scoresweep.sources.delimited import read_delimited
+from scoresweep.sources.delimited import Scan, first_line, read_delimited
 from scoresweep.sources.failures import Reading
-from scoresweep.sources.paths import File
-from scoresweep.sources.selection import SAMPLE_ROWS, Part, select, wanted_names
-from scoresweep.sources.spelling import EXACT_IN_FLOAT
+from scoresweep.sources.json_lines import read_json_lines
+from scoresweep.sources.paths import PATH, File
+from scoresweep.sources.selection import Part, select, wanted_names
+from scoresweep.sources.stacking import stack
 from scoresweep.sources.table import Request, Table
-from scoresweep.sources.text import as_utf8
 from scoresweep.sources.where import Predicate
 
 _REMOTE_REQUESTS = 16
@@ -30,6 +30,8 @@ class _Opened:
     part: Part
     schema: pl.Schema
     keys: Mapping[str, str | None]  # the partition keys that are wanted and not in the file
+    # For a CSV whose header others may share: scans any of them. `part` is that of the first.
+    scan_alike: Scan | None = None
 
 
 def open_files(
@@ -53,7 +55,7 @@ def open_files(
     reading = replace(reading, parts=parts, suspects=suspects)
     with reading():
         frames = [select(part, request, predicate) if request else part.rows for part in parts]
-        rows = _stack(frames, parts, request) if request else frames[0]
+        rows = stack(frames, parts, request) if request else frames[0]
     return Table(
         rows,
         origin,
@@ -72,10 +74,18 @@ def _open_wanted(
 ) -> list[_Opened]:
     """Read the schema of each file that `where` does not rule out by its folder names."""
 
+    by_header: dict[bytes | None, _Opened] = {}
+
     def open_at(position: int) -> _Opened:
-        own_keys = {name: values[position] for name, values in keys.items()}
-        with replace(reading, origin=files[position].name)():
-            return _open(files[position], own_keys, request, predicate, reading.options)
+        file, own_keys = files[position], {name: values[position] for name, values in keys.items()}
+        with replace(reading, origin=file.name)():
+            header = first_line(file) if file.format == "csv" else None
+            if first := by_header.get(header):
+                return replace(first, file=file, keys={name: own_keys[name] for name in first.keys})
+            one = _open(file, own_keys, request, predicate, reading.options)
+        if header and one.scan_alike:
+            by_header[header] = one
+        return one
 
     positions: Sequence[int] = range(len(files) if request else 1)
     passing = hive.files_passing(keys, predicate, reading.origin) if predicate else None
@@ -86,6 +96,7 @@ def _open_wanted(
         shared = (own[name] for name in predicate.names.values() if name in keys and name in own)
         if not any(dtype == pl.Datetime or dtype.is_float() for dtype in shared):
             positions = passing
+        by_header.clear()
     if not files[0].is_remote:
         return [open_at(position) for position in positions]
     with ThreadPoolExecutor(_REMOTE_REQUESTS) as pool:
@@ -100,13 +111,16 @@ def _open(
     options: Options,
 ) -> _Opened:
     wanted = wanted_names(request, predicate)
+    scan_alike = None
+    required = [name for name in wanted if name not in keys]
     if file.format == "csv":
         numbers = [column.name for column in request.values() if column.kind != "text"]
         numbers += predicate.names.values() if predicate else ()
-        required = [name for name in wanted if name not in keys]
-        part = read_delimited(file, required, [n for n in wanted if n in keys], numbers, options)
+        part, scan_alike = read_delimited(
+            file, required, [n for n in wanted if n in keys], numbers, options
+        )
     elif file.format == "ndjson":
-        part = _read_ndjson(file, request, options)
+        part = read_json_lines(file, required, request, options)
     else:
         part = Part(_scan([file], options), file.name)
     schema = part.rows.collect_schema()
@@ -117,17 +131,17 @@ def _open(
         for k, v in keys.items()
         if k not in schema and (k in wanted or not (wanted and is_whole))
     }
-    return _Opened(file, part, schema, used)
+    return _Opened(file, part, schema, used, scan_alike)
 
 
-def _scan(files: list[File], options: Options) -> pl.LazyFrame:
+def _scan(files: list[File], options: Options, **settings: Any) -> pl.LazyFrame:
     first = files[0]
     sources: Any = [file.source for file in files]
-    settings = first.scan_options(options) | {"glob": False, "hive_partitioning": False}
+    settings |= first.scan_options(options) | {"glob": False, "hive_partitioning": False}
     if first.format == "parquet":
         return pl.scan_parquet(sources, **settings)
     if _is_ipc_stream(first):
-        return pl.concat(pl.read_ipc_stream(source).lazy() for source in sources)
+        return pl.read_ipc_stream(first.source).lazy()
     return pl.scan_ipc(sources, **settings)
 
 
@@ -135,130 +149,81 @@ def _is_ipc_stream(file: File) -> bool:
     return file.format.startswith("ipc") and not file.is_remote and file.start(6) != b"ARROW1"
 
 
-def _read_ndjson(file: File, request: Request, options: Options) -> Part:
-    file = as_utf8(file, options)
-    if not file.is_remote and file.start(64).lstrip().startswith(b"["):
-        rows = pl.read_json(file.source, infer_schema_length=None).lazy()
-    else:
-        # Types come from every row: from the first few, a late 0.5 would be cut to a whole number.
-        source: Any = file.source
-        if isinstance(source, str) and not file.is_remote:
-            source = open(source, "rb")  # noqa: PTH123, SIM115 - a name would be read as a glob
-        rows = pl.scan_ndjson(source, infer_schema_length=None, **file.scan_options(options))
-    # JSON has no infinity, so a column of numbers may hold "inf" and count as text.
-    schema = rows.collect_schema()
-    numbers = [column.name for column in request.values() if column.kind == "number"]
-    spelled = [name for name in numbers if schema.get(name) == pl.String]
-    sample = rows.head(SAMPLE_ROWS).collect() if spelled else pl.DataFrame()
-    return Part(rows, file.name, samples={name: sample[name] for name in spelled})
-
-
 def _parts(opened: list[_Opened], options: Options) -> list[Part]:
     """The files in as few parts as their formats and schemas allow."""
-    alike: dict[object, dict[object, list[_Opened]]] = {}
+    groups: dict[object, list[_Opened]] = {}
     for position, one in enumerate(opened):
-        is_shared = one.file.format in ("parquet", "ipc") and isinstance(one.file.source, str)
-        kind = (one.file.format, one.file.is_remote, repr(one.schema), _is_ipc_stream(one.file))
-        by_keys = alike.setdefault(kind if is_shared else position, {})
-        by_keys.setdefault(tuple(one.keys.items()), []).append(one)
-
+        file = one.file
+        can_share = file.format in ("parquet", "ipc") and isinstance(file.source, str)
+        kind = (file.format, file.is_remote, repr(one.schema))
+        is_shared = can_share and not _is_ipc_stream(file)
+        groups.setdefault(one.scan_alike or (kind if is_shared else position), []).append(one)
     key_texts = {
-        name: pl.Series([one.keys.get(name) for one in opened], dtype=pl.String).unique(
-            maintain_order=True
-        )
+        name: pl.Series([one.keys.get(name) for one in opened], dtype=pl.String).unique().sort()
         for name in {name for one in opened for name in one.keys}
     }
-    parts = []
-    for by_keys in alike.values():
-        scans = []
-        for group in by_keys.values():
-            rows = (
-                group[0].part.rows
-                if len(group) == 1
-                else _scan([one.file for one in group], options)
-            )
-            scans.append(_with_keys(rows, group[0].keys))
-        first = next(iter(by_keys.values()))[0]
-        part, numbered = first.part, first.part.numbered
-        if first.keys:
-            part = replace(
-                part,
-                samples={**part.samples, **{name: key_texts[name] for name in first.keys}},
-                complete=[*part.complete, *first.keys],
-                numbered=numbered and partial(_numbered_with_keys, numbered, first.keys),
-            )
-        parts.append(replace(part, rows=pl.concat(scans) if len(scans) > 1 else scans[0]))
-    return parts
+    return [_part(group, key_texts, options) for group in groups.values()]
+
+
+def _part(group: list[_Opened], key_texts: dict[str, pl.Series], options: Options) -> Part:
+    part, keys, scan_alike = group[0].part, group[0].keys, group[0].scan_alike
+    files = [one.file for one in group]
+
+    def numbered(name: str) -> Iterator[tuple[str, pl.LazyFrame]]:
+        for one in group:
+            if scan_alike:
+                rows = scan_alike([one.file], line_column=name, whole_rows=True)
+            elif one.part.numbered:
+                [(_, rows)] = one.part.numbered(name)
+            else:
+                rows = one.part.rows.with_row_index(name, offset=1)
+            yield one.file.name, _with_keys(rows, one.keys)
+
+    if len(group) == 1:
+        rows = _with_keys(part.rows, keys)
+    elif keys or scan_alike:
+        rows = scan_alike(files) if scan_alike else _scan(files, options, include_file_paths=PATH)
+        path = (
+            pl.col(PATH).str.replace_all(os.sep, "/", literal=True)
+            if os.sep != "/"
+            else pl.col(PATH)
+        )
+        known = [str(file.source).replace(os.sep, "/") for file in files]
+        texts = {
+            name: pl.Series([one.keys[name] for one in group], dtype=pl.String) for name in keys
+        }
+        rows = rows.with_columns(
+            path.replace_strict(known, texts[name]).alias(name) for name in keys
+        ).drop(PATH)
+    else:
+        rows = _scan(files, options)
+    return replace(
+        part,
+        rows=rows,
+        samples={**part.samples, **{name: key_texts[name] for name in keys}},
+        complete=[*(part.complete if len(group) == 1 else ()), *keys],
+        numbered=numbered,
+    )
 
 
 def _has_rows(one: _Opened) -> bool:
     if one.file.format == "csv":
-        return not one.part.complete or any(len(sample) for sample in one.part.samples.values())
+        return (
+            bool(one.scan_alike)
+            or any(len(sample) for sample in one.part.samples.values())
+            or not one.part.complete
+        )
     return one.part.rows.select(pl.len()).collect().item() > 0
 
 
 def _with_keys(rows: pl.LazyFrame, keys: Mapping[str, str | None]) -> pl.LazyFrame:
-    return rows.with_columns(pl.lit(text, pl.String).alias(name) for name, text in keys.items())
-
-
-def _numbered_with_keys(numbered: Any, keys: Mapping[str, str | None], name: str) -> pl.LazyFrame:
-    return _with_keys(numbered(name), keys)
-
-
-def _stack(frames: list[pl.LazyFrame], parts: list[Part], request: Request) -> pl.LazyFrame:
-    if len(frames) == 1:
-        return frames[0]
-    schemas = [frame.collect_schema() for frame in frames]
-    casts: list[list[pl.Expr]] = [[] for _ in frames]
-    for alias, column in request.items():
-        found = {schema[alias]: part.origin for schema, part in zip(schemas, parts, strict=True)}
-        common = _common_type(list(found), is_text=column.kind == "text")
-        if common is None:
-            kinds = " and ".join(
-                f"{dtype} in {origin}" for dtype, origin in list(found.items())[:3]
-            )
-            raise InputError(f"Column {column.name!r} is {kinds}. Save the files with one type.")
-        for own, schema, part in zip(casts, schemas, parts, strict=True):
-            values = pl.col(alias)
-            if schema[alias].is_integer() and common.is_float():
-                check = partial(_require_exact, column.name, part.origin)
-                values = values.map_batches(check, schema[alias], is_elementwise=True)
-            own.append(values.cast(common))
-    return pl.concat(frame.select(own) for frame, own in zip(frames, casts, strict=True))
-
-
-def _common_type(dtypes: list[pl.DataType], *, is_text: bool) -> pl.DataType | None:
-    dtypes = [dtype for dtype in dtypes if dtype != pl.Null] or dtypes
-    if len(dtypes) == 1:
-        return dtypes[0]
-    textual = [dtype in (pl.String, pl.Categorical, pl.Enum) for dtype in dtypes]
-    if any(textual):
-        # A float has many spellings, so 7.0 would not meet "7".
-        fits = all(textual) or (is_text and not any(dtype.is_float() for dtype in dtypes))
-        return pl.String() if fits else None
-    if all(dtype.is_numeric() or dtype == pl.Boolean for dtype in dtypes):
-        if any(dtype.is_float() for dtype in dtypes):
-            return pl.Float64()
-    elif not all(dtype in (pl.Date, pl.Datetime) for dtype in dtypes):
-        return None
-    try:
-        empty = [pl.DataFrame(schema={"values": dtype}) for dtype in dtypes]
-        return pl.concat(empty, how="vertical_relaxed").dtypes[0]
-    except pl.exceptions.PolarsError:
-        return None
-
-
-def _require_exact(name: str, origin: str, values: pl.Series) -> pl.Series:
-    huge = values.filter(values.cast(pl.Float64).abs() >= EXACT_IN_FLOAT)
-    if len(rounded := huge.filter(huge.cast(pl.Float64).cast(pl.Int128) != huge.cast(pl.Int128))):
-        raise InputError(
-            f"Column {name!r} holds {rounded[0]} in {origin} and fractions in other files, and no "
-            "type holds both exactly. Save the files with one type."
-        )
-    return values
+    columns = [pl.lit(text, pl.String).alias(name) for name, text in keys.items()]
+    return rows.with_columns(columns) if keys else rows
 
 
 def _needed_columns(one: _Opened, request: Request, predicate: Predicate | None) -> pl.LazyFrame:
+    if one.scan_alike:
+        return one.scan_alike([one.file])
     places = (names.find(name, one.schema) for name in wanted_names(request, predicate))
     columns = {place.column for place in places if place}
     return one.part.rows.select(pl.selectors.by_name(columns or one.schema))
@@ -267,14 +232,14 @@ def _needed_columns(one: _Opened, request: Request, predicate: Predicate | None)
 def _estimate_rows(opened: list[_Opened], reading: Reading) -> int | None:
     total = 0
     for one in opened:
-        if one.file.format in ("parquet", "ipc", "ipc_stream") or one.part.complete:
+        if one.file.format in ("parquet", "ipc", "ipc_stream"):
             with reading():
                 total += one.part.rows.select(pl.len()).collect().item()
         elif one.file.is_remote:
             return None
         else:
             start = one.file.start(1 << 16)
-            if b"\0" in start:  # packed, so its size says little
+            if b"\0" in start or not start:  # packed, so its size says little
                 return None
             source = one.file.source
             size = os.stat(source if isinstance(source, str) else source.fileno()).st_size  # noqa: PTH116

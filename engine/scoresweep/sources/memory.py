@@ -67,7 +67,7 @@ def _series(name: str, values: Any) -> pl.Series:
 def _convert(values: Any) -> pl.Series:
     if _is(values, "pandas", "Series") or _is(values, "pandas", "Index"):
         if not _is(values.dtype, "numpy", "dtype"):
-            return pl.from_pandas(values)
+            return pl.Series(pl.from_pandas(values))
         values = values.to_numpy()
     if _is(values, "numpy.ma", "MaskedArray") and values.ndim == 1:
         return _convert(values.data).set(

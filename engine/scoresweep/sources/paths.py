@@ -18,6 +18,7 @@ import polars as pl
 
 from scoresweep.errors import InputError, listing, suggestion
 from scoresweep.options import Options
+from scoresweep.progress import log
 from scoresweep.sources.warehouse.secrets import redact
 
 FORMATS = {
@@ -27,11 +28,26 @@ FORMATS = {
     **dict.fromkeys(["csv", "tsv", "tab", "psv"], "csv"),
     **dict.fromkeys(["ndjson", "jsonl", "json"], "ndjson"),
 }
+PATH = "<file path>"  # the column in which a scan of several files says which one a row is from
 STANDARD_INPUT = "standard input"
 
 _COMPRESSIONS = ("gz", "gzip", "zst", "zstd", "bz2", "xz", "zip")
 _MAGIC = {b"PAR1": "parquet", b"ARROW1": "ipc", b"\xff\xff\xff\xff": "ipc_stream", b'{"': "ndjson"}
-_NOT_DATA = ("crc", "md", "rst", "log", "html", "yaml", "yml", "toml", "py", "sh", "sql", "ipynb")
+_NOT_DATA = (
+    "crc",
+    "bak",
+    "md",
+    "rst",
+    "log",
+    "html",
+    "yaml",
+    "yml",
+    "toml",
+    "py",
+    "sh",
+    "sql",
+    "ipynb",
+)
 _WORKBOOKS = ("xlsx", "xlsm", "xls", "ods")
 _URI = re.compile(r"[a-zA-Z][a-zA-Z0-9+]+://")
 _PATTERN = re.compile(r"[*?\[]")
@@ -275,6 +291,8 @@ def _data_files(files: list[File], origin: str, chosen: str | None) -> list[File
         )
     wanted = chosen or (formats[0] if formats else "csv")
     if wanted in formats:  # a file without any suffix may be a part, so it is read or refused
+        if others := [file.name for file in files if not file.format and file.suffix]:
+            log.warning(f"Left out of {origin}, as not {wanted} by name: {listing(others)}.")
         files = [
             file for file in files if file.format == wanted or not (file.format or file.suffix)
         ]

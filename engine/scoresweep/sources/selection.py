@@ -1,7 +1,7 @@
 """From the user's own columns to the requested ones: filtered, typed and under their aliases."""
 
 import itertools
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -30,8 +30,8 @@ class Part:
     complete: Collection[str] = ()
     marks: Marks = field(default_factory=Marks)
     loose_names: bool = False
-    # The same rows with each one's line in the file, under the given name.
-    numbered: Callable[[str], pl.LazyFrame] | None = None
+    # The name and rows of each file, with the line of each row in the given column.
+    numbered: Callable[[str], Iterable[tuple[str, pl.LazyFrame]]] | None = None
     # polars passes on only the text of an error, so a column that fails to parse is noted here.
     failed: list["Parsed"] = field(default_factory=list)
 
@@ -60,18 +60,21 @@ class Parsed:
 
     def explain(self) -> InputError:
         """Read the column again, to count its unreadable values and name the first."""
-        numbered = self.part.numbered or partial(self.part.rows.with_row_index, offset=1)
+        part = self.part
+        whole = [(part.origin, part.rows.with_row_index(_ROW, offset=1))]
         total, first = 0, None
-        for batch in self.text(numbered(_ROW)).collect_batches():
-            junk = batch.filter(self.parser.unreadable(batch["text"]))
-            total += len(junk)
-            first = first or (junk.select(_ROW, "text").row(0) if len(junk) else None)
-        row, value = first or (0, "")
-        return InputError(
-            f"Column {self.name!r} of {self.part.origin} is not {self.parser.expected} in "
-            f"{counted(total, 'row')}, the first being row {row:,} with {value[:80]!r}. "
-            f"{self.parser.advice}"
-        )
+        for origin, rows in part.numbered(_ROW) if part.numbered else whole:
+            for batch in self.text(rows).collect_batches():
+                junk = batch.filter(self.parser.unreadable(batch["text"]))
+                total += len(junk)
+                first = first or (junk.select(_ROW, "text").row(0) if len(junk) else None)
+            if first:
+                return InputError(
+                    f"Column {self.name!r} of {origin} is not {self.parser.expected} in "
+                    f"{counted(total, 'row')}, the first being row {first[0]:,} with "
+                    f"{first[1][:80]!r}. {self.parser.advice}"
+                )
+        return InputError(f"{part.origin} changed while it was being read. Try again.")
 
 
 def wanted_names(request: Request, predicate: Predicate | None) -> dict[str, str]:

@@ -154,9 +154,12 @@ def _grouped(mark: str, *, fraction: bool) -> str:
 
 
 def _numbers(marks: Marks, dtype: pl.DataType, text: pl.Series) -> pl.Series:
-    if marks.decimal != ".":
+    if marks.decimal == ".":
+        values = _exactly(text, dtype)
+    elif marks.decimal == "," and not text.str.contains(".", literal=True).any():
+        values = _exactly(text.str.replace(",", ".", literal=True), dtype)
+    else:
         return _exactly(_plain(text, marks), dtype)
-    values = _exactly(text, dtype)
     if values.null_count() > text.null_count():
         odd = (values.is_null() & text.is_not_null()).arg_true()
         values = values.scatter(odd, _exactly(_plain(text.gather(odd), marks), dtype))

@@ -96,6 +96,8 @@ def _is_mostly_numbers(text: Text) -> bool:
 
 def _number(text: Text) -> Parser:
     """The narrowest exact type. Only a column that starts with whole numbers needs a pass."""
+    if (_float(text).read(text.sample) % 1 > 0).any():
+        return _float(text)
     parsers = [spelling.number_parser(text.marks, dtype) for dtype in _WHOLE_TYPES]
     parsers = [parser for parser in parsers if parser.reads(text.sample)]
     for batch in text.batches() if parsers else ():
