@@ -16,7 +16,13 @@ _VERBS = (
     *("evaluate", "curve", "choose", "compare", "audit", "slices"),
     *("calibration", "drift", "report", "run", "history", "init"),
 )
-_HOMES = {verb: f"verbs.{verb}" for verb in _VERBS}
+_HOMES = {verb: f"verbs.{verb}" for verb in _VERBS} | {
+    "curve_batches": "verbs.curve",
+    "plot": "page.figures",
+    "register_metric": "metrics.registry",
+    "Counts": "metrics.registry",
+    "Metric": "metrics.registry",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -128,6 +128,7 @@ class Options:
 _HINTS = get_type_hints(Keywords)
 _CHOICES = {name: get_args(hint) for name, hint in _HINTS.items() if get_origin(hint) is Literal}
 _COLUMNS = ("label", "count", "weight", "amount", "cluster", "unit", "order_by")
+_NEEDS = {"reduce": "per", "order_by": "per", "on": "labels", "unlabelled": "labels"}
 _LEAST = {"threads": 1, "min_size": 1, "replicates": 20, "seed": 0}
 
 
@@ -144,6 +145,9 @@ def read_options(keywords: Mapping[str, Any]) -> Options:
     given["by"] = _groupings(given.get("by", ()))
     grouped = {name for grouping in given["by"] for name in grouping}
     given["by"] += tuple((name,) for name in given["bin"] if name not in grouped)
+    for name, needed in _NEEDS.items():
+        if name in given and needed not in given:
+            raise InputError(f"`{name}` has no effect without `{needed}`.")
     return Options(**given)
 
 

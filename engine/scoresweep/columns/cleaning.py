@@ -15,6 +15,7 @@ from scoresweep.columns.labels import LabelReader
 from scoresweep.columns.request import (
     AMOUNT,
     LABEL,
+    ORDER,
     UNLABELLED,
     WEIGHT,
     identifiers,
@@ -72,6 +73,7 @@ class Chunk:
     unusable: list[Array | None]  # rows that lack something, where there are any
     payload: tuple[Array | None, Array | None, Array | None]  # weight, count, amount
     keys: dict[str, pl.Series]  # the columns that group rows, by the user's name
+    order: pl.Series | None
     findings: Findings
 
 
@@ -125,9 +127,9 @@ class Cleaner:
         for alias in self.sizes:
             sizes[alias], missing = _read_sizes(batch[alias], findings)
             gaps += lacking(batch[alias], missing)
-        if self.options.negative_rate is not None:
-            boost = np.where(labels.positive[0], 1.0, 1 / self.options.negative_rate)
-            sizes[WEIGHT] = boost * sizes.get(WEIGHT, 1.0)
+        weight = sizes.get(WEIGHT)
+        if not self.options.per:  # entities are weighted once their labels are known
+            weight = undo_downsampling(weight, labels.positive[0], self.options.negative_rate)
 
         scores, unusable = [], []
         for name, scale in self.scales.items():
@@ -136,9 +138,17 @@ class Cleaner:
             own_gaps = gaps + lacking(column, missing)
             scores.append(values)
             unusable.append(np.logical_or.reduce(own_gaps) if own_gaps else None)
-        payload = sizes.get(WEIGHT), sizes.get(COUNT), sizes.get(AMOUNT)
+        payload = weight, sizes.get(COUNT), sizes.get(AMOUNT)
         keys = {name: compact(batch[key_alias(name)]) for name in self.keys}
-        return Chunk(scores, labels.positive, unusable, payload, keys, findings)
+        return Chunk(
+            scores,
+            labels.positive,
+            unusable,
+            payload,
+            keys,
+            batch.get_column(ORDER, default=None),
+            findings,
+        )
 
     def conclude(self, findings: Sequence[Findings], origin: str) -> int:
         """Raise the first fault of the whole table, or return how many rows it has."""
@@ -170,6 +180,13 @@ class Cleaner:
             return f"The {alias}"
         column = self.request[alias]
         return f"{column.option.capitalize()} column {column.name!r}"
+
+
+def undo_downsampling(weight: Array | None, label: Array, rate: float | None) -> Array | None:
+    """The weights, once each negative also stands for those that were sampled away."""
+    if rate is None:
+        return weight
+    return np.where(label, 1.0, 1 / rate) * (1.0 if weight is None else weight)
 
 
 def _null_or_nan(column: pl.Series) -> Array | None:

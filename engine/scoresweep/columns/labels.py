@@ -46,6 +46,8 @@ class LabelReader:
     def __init__(self, options: Options, column: pl.LazyFrame) -> None:
         self.options, self.name = options, options.label
         if is_multiclass(options):
+            if options.negative_rate is not None:
+                raise InputError("`negative_rate` needs `positive`, to say what was downsampled.")
             values = column.select(pl.first().unique().drop_nulls()).collect().to_series()
             self._refuse_too_many(len(values))
             classes = sorted({class_of(value) for value in values})
@@ -58,8 +60,6 @@ class LabelReader:
         self.unknown = (_BLANK if options.one_vs_rest else _BLANK | _NOT_KNOWN) - self.positives[0]
 
     def read(self, labels: pl.Series) -> Labels:
-        if labels.dtype.is_nested() or labels.dtype == pl.Object:
-            raise InputError(f"Label column {self.name!r} holds {labels.dtype} values, not labels.")
         found = self._read_zero_one(labels) or self._read_any(labels)
         return found._replace(positive=found.positive * (len(self.options.score) // len(found[0])))
 

@@ -16,10 +16,12 @@ Moments = tuple[float, float, float, float]
 
 @inline
 def _observe(moments: Moments, placement: float, square: float) -> Moments:
-    # Measured from the first placement, so that a small variance is not lost to cancellation.
+    # Measured from a placement of much weight, so that no small variance is lost to cancellation.
     origin, total, first, second = moments
-    origin = origin if total > 0 else placement
     offset = placement - origin
+    if square > total:
+        second += offset * (offset * total - 2 * first)
+        return placement, total + square, first - offset * total, second
     return origin, total + square, first + square * offset, second + square * offset * offset
 
 

@@ -55,14 +55,20 @@ def for_each_cohort(
     options: Options,
     work: Callable[[Grouping, str], pl.DataFrame],
     scores: Sequence[str] | None = None,
+    across_scores: Callable[[pl.DataFrame], pl.DataFrame] | None = None,
 ) -> pl.DataFrame:
-    """Stack `work(grouping, score)`, whose rows have `cohort` ids, into one keyed result."""
+    """Stack `work(grouping, score)`, whose rows have `cohort` ids, into one keyed result.
+
+    `across_scores` may rework the rows of one grouping once all score columns are in.
+    """
     groupings, frames = require_groupings(options), []
     for grouping in groupings:
         parts = [scored(work(grouping, score), score) for score in scores or options.score]
-        frame = (
-            parts[0] if len(parts) == 1 else pl.concat(parts).sort("cohort", maintain_order=True)
-        )
+        frame = parts[0]
+        if len(parts) > 1:
+            frame = pl.concat(parts)
+            frame = across_scores(frame) if across_scores else frame
+            frame = frame.sort("cohort", maintain_order=True)
         frames.append(with_keys(frame, dataset, grouping, groupings))
     return frames[0] if len(frames) == 1 else pl.concat(frames)
 

@@ -90,10 +90,11 @@ class CurveBlock:
 
     def __call__(self, steps: Steps) -> pl.DataFrame:
         threshold = as_shared_type(self.scale.decode(steps.key), self.scale, self.threshold_type)
-        rows = curve_rows(steps)
-        figures = rows.select(*CELLS, *self.metrics) if self.metrics else rows[list(CELLS)]
-        cohort = [cohort_of_steps(steps)] if self.with_cohort else []
-        return pl.DataFrame([*cohort, threshold.alias("threshold"), *figures.get_columns()])
+        rows = curve_rows(steps).hstack([threshold.alias("threshold")])
+        if self.with_cohort:
+            rows = rows.hstack([cohort_of_steps(steps)])
+        shown = ["cohort"] * self.with_cohort + ["threshold", *CELLS]
+        return rows.select(*shown, *self.metrics) if self.metrics else rows[shown]
 
 
 def _blocks(

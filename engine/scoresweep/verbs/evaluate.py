@@ -5,10 +5,12 @@ from typing import Any, Unpack
 
 import polars as pl
 
+from scoresweep.columns.labels import is_multiclass
 from scoresweep.columns.scale import as_shared_type, shared_type
 from scoresweep.errors import InputError
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.loading import load
+from scoresweep.measuring.averages import SUPPORT, class_averages
 from scoresweep.measuring.measure import measure, require_threshold
 from scoresweep.measuring.results import for_each_cohort, require_groupings, withhold
 from scoresweep.measuring.thresholds import Fixed, Thresholds
@@ -73,11 +75,20 @@ def evaluate_dataset(
 ) -> pl.DataFrame:
     """`evaluate` on data that is already loaded."""
 
+    averaging = is_multiclass(options) and len(options.score) > 1
+
     def work(grouping: Grouping, score: str) -> pl.DataFrame:
         figures = measure(dataset, grouping, score, asked, at, options)
-        return withhold(presented(figures, dataset, score, asked), options, keep=["threshold"])
+        shown = presented(figures, dataset, score, asked)
+        if averaging:
+            return shown.hstack([(figures["tp"] + figures["fn"]).alias(SUPPORT)])
+        return withhold(shown, options, keep=["threshold"])
 
-    return for_each_cohort(dataset, options, work)
+    def with_averages(classes: pl.DataFrame) -> pl.DataFrame:
+        both = pl.concat([classes.drop(SUPPORT), class_averages(classes, asked)], how="diagonal")
+        return withhold(both, options, keep=["score_column", "threshold"])
+
+    return for_each_cohort(dataset, options, work, None, with_averages if averaging else None)
 
 
 def presented(

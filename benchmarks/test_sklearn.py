@@ -1,0 +1,33 @@
+"""The drop-in functions against the originals."""
+
+import pytest
+from sklearn import metrics
+
+from harness import close, predictions
+from scoresweep import sklearn as drop_in
+
+
+def same_arrays(ours, theirs):
+    for mine, right in zip(ours, theirs, strict=True):
+        close(mine, right)
+
+
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [
+        ("roc_auc_score", "40x"),
+        ("average_precision_score", ""),
+        ("roc_curve", "8x"),
+        ("precision_recall_curve", "8x"),
+    ],
+)
+def test_drop_in(race, name, target):
+    labels, scores = predictions(10_000_000)
+    labels = labels.astype(int)
+    race(
+        f"`scoresweep.sklearn.{name}`, 10M rows",
+        lambda: getattr(drop_in, name)(labels, scores),
+        {"scikit-learn": lambda: getattr(metrics, name)(labels, scores)},
+        agree=same_arrays if name.endswith("curve") else close,
+        target=target,
+    )
