@@ -21,7 +21,7 @@ class Cohorts(NamedTuple):
     ids: list[Array]
 
 
-def id_type(cohorts: int) -> type:
+def id_type(cohorts: int) -> type[np.unsignedinteger]:
     return np.uint16 if cohorts <= 1 << 16 else np.uint32
 
 

@@ -74,7 +74,7 @@ class LabelReader:
             return None
         values = labels.to_numpy()
         is_one = values if values.dtype == bool else values == 1
-        ones = np.count_nonzero(is_one)
+        ones = int(np.count_nonzero(is_one))
         if is_one is not values and ones != np.count_nonzero(values):
             return None
         one, zero = values.dtype.type(1).item(), values.dtype.type(0).item()

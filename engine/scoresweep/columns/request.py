@@ -20,8 +20,8 @@ def key_alias(name: str) -> str:
 
 def identifiers(options: Options) -> dict[str, str]:
     """The columns that say whose a row is, each with the option that names it."""
-    named = {options.cluster: "cluster", options.unit: "unit", **dict.fromkeys(options.per, "per")}
-    return {name: option for name, option in named.items() if name is not None}
+    named = [(options.cluster, "cluster"), (options.unit, "unit")]
+    return {n: option for n, option in named if n is not None} | dict.fromkeys(options.per, "per")
 
 
 def key_columns(options: Options, extra: Sequence[str] = ()) -> dict[str, str]:

@@ -97,7 +97,7 @@ class Scale:
     def _level_at(self, edge: int) -> int:
         assert self.levels is not None
         units = self.levels.to_physical()
-        return bisect_right(units, edge) - 1 if self.lower_is_positive else bisect_left(units, edge)  # type: ignore[call-overload, no-any-return]
+        return bisect_right(units, edge) - 1 if self.lower_is_positive else bisect_left(units, edge)
 
     def _oriented(self, values: Array) -> Array:
         if not self.lower_is_positive:

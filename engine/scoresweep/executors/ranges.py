@@ -31,7 +31,9 @@ class Plan(NamedTuple):
 
     def slots(self, rows: Rows) -> Array:
         """The slot of each row: twice its segment, plus its label."""
-        slots = np.empty(rows.size, np.uint16 if self.first_segments[-1] <= 1 << 15 else np.uint32)
+        slots: Array = np.empty(
+            rows.size, np.uint16 if self.first_segments[-1] <= 1 << 15 else np.uint32
+        )
         if self.ranges is not None:
             scratch = np.empty((4, TILE), np.uint64)
             find_slots(rows.score, rows.label, rows.cohort, self.ranges, scratch, slots)

@@ -37,7 +37,7 @@ class Steps:
 
     def confusion(self, channel: int = 0, dtype: type = np.float64) -> dict[str, Array]:
         """`tp`, `fp`, `fn` and `tn` with each step as the lowest one flagged."""
-        counts = np.empty((4, len(self.key)), dtype)
+        counts: Array = np.empty((4, len(self.key)), dtype)
         for label, (flagged, passed) in enumerate([counts[1::2], counts[0::2]]):
             own, above, below = (a[channel, :, label] for a in (self.sums, self.above, self.below))
             accumulate(own, self.offsets, above.copy(), below.copy(), flagged, passed)

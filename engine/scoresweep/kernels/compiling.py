@@ -1,5 +1,6 @@
 """The one decorator that turns a plain loop into a kernel."""
 
+import os
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -40,9 +41,9 @@ def _compiled(function: Callable[..., Any], **options: bool) -> Callable[..., An
         for value in function.__globals__.values()
         if hasattr(value, "py_func") and value.__module__ != function.__module__
     )
-    sources = (_digest(function.__code__.co_filename), callees, numba.config.BOUNDSCHECK)
+    sources = (_digest(function.__code__.co_filename), callees, os.getenv("NUMBA_BOUNDSCHECK"))
     function.__qualname__ += f"_{zlib.crc32(repr(sources).encode()):08x}"
-    compiled = numba.njit(
+    compiled = numba.njit(  # type: ignore[call-overload]
         nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True, **options
     )(function)
     if not options["forceinline"]:

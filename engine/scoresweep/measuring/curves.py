@@ -4,11 +4,13 @@ import numpy as np
 import polars as pl
 
 from scoresweep.executors.steps import Steps
+from scoresweep.kernels.compiling import Array
 
 
 def curve_rows(steps: Steps, suffixes: tuple[str, ...] = ("", "_amount")) -> pl.DataFrame:
     """`tp`, `fp`, `fn` and `tn` at each step, for those of the channels `suffixes` that exist."""
-    channels, columns = steps.channels, {}
+    channels = steps.channels
+    columns: dict[str, Array] = {}
     for suffix, channel in channels.by_suffix.items():
         if suffix in suffixes:
             cells = steps.confusion(channel, channels.type_of(suffix))

@@ -1,7 +1,7 @@
 """The confusion counts at given thresholds."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import partial
@@ -17,7 +17,7 @@ from scoresweep.executors.ranges import keys_of
 from scoresweep.executors.rows import Channels, Rows
 from scoresweep.kernels.compiling import Array
 from scoresweep.kernels.confusion import count_bands
-from scoresweep.options import Grouping
+from scoresweep.options import Grouping, Options
 
 MOST_CELLS = 50_000_000  # cohorts times thresholds
 
@@ -35,6 +35,15 @@ class Cuts(NamedTuple):
 
 class Thresholds(ABC):
     """Says where to cut each cohort's scores."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns on which the thresholds depend, to be loaded with the data."""
+        return ()
+
+    def adopt(self, options: Options, keywords: Collection[str] = ()) -> Options:
+        """The options under which these thresholds hold, given the `keywords` that were passed."""
+        return options
 
     @abstractmethod
     def cuts(self, dataset: Dataset, grouping: Grouping, score: str) -> Cuts: ...
@@ -93,9 +102,8 @@ def confusion_at(dataset: Dataset, grouping: Grouping, score: str, cuts: Cuts) -
     np.cumsum(bands[:, :, :-1], axis=2, out=flagged[:, :, 1:])
     reach = np.where(cuts.active, np.argsort(order, axis=1) + 1, 0)
     pick = slice(None), np.arange(cohorts)[:, None], reach
-    cells = cell_columns(
-        *(sums[pick].reshape(channels.size, -1, 2) for sums in (flagged, passed)), channels
-    )
+    shape = channels.size, -1, 2
+    cells = cell_columns(flagged[pick].reshape(shape), passed[pick].reshape(shape), channels)
     shown = cuts.shown.gather(np.arange(cohorts * width) % len(cuts.shown))
     return pl.DataFrame({"cohort": np.arange(cohorts).repeat(width), "threshold": shown, **cells})
 

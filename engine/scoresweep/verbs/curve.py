@@ -109,7 +109,7 @@ def _blocks(
     )
     totals, blocks = dataset.sweep(grouping, score, reduce, every_score=True)
     small = totals[dataset.channels.rows].sum(axis=1) < (options.min_size or 0)
-    if withheld := np.count_nonzero(small):
+    if withheld := int(np.count_nonzero(small)):
         report_withheld(withheld, options)
     dropped = dataset.dropped(grouping, score) if dropping else None
     for block in blocks:

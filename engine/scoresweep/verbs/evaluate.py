@@ -43,9 +43,10 @@ def evaluate(
     """
     options = read_options(keywords)
     thresholds = read_thresholds(at, policy)
+    options = thresholds.adopt(options, keywords) if thresholds else options
     asked = ask_to_evaluate(metrics, thresholds, options)
     require_groupings(options)
-    with load(data, options) as dataset:
+    with load(data, options, thresholds.columns if thresholds else ()) as dataset:
         return evaluate_dataset(dataset, asked, thresholds, options)
 
 
