@@ -7,7 +7,7 @@ import sys
 from itertools import product
 
 import numpy as np
-from simulated_cohorts import any_of, binormal, blind_spot, paired_binormal, print_table
+from simulated_cohorts import any_of, binormal, blind_spot, paired_binormal, print_table, yes_or_no
 
 from scoresweep.statistics.auc import delong_interval
 from scoresweep.statistics.auc_verdicts import (
@@ -27,6 +27,7 @@ SHAPES = {
     "wide": lambda *cell: binormal(*cell, spread=2),
     "weighted": lambda *cell: binormal(*cell, weight_sigma=1),
     "blind spot": blind_spot,
+    "yes or no": yes_or_no,
 }
 # The spreads of the two models, and the correlation of their scores.
 PAIRS = [
@@ -75,7 +76,7 @@ def paired_alarms(rng, cohorts, positives, auc, spreads, correlation):
 
 
 def unpaired(rng):
-    aucs = (0.6, 0.9, 0.99)
+    aucs = (0.6, 0.75, 0.9, 0.99)
     rows = []
     for sizes in [(1, 2, 3, 5), (7, 10, 14, 20), (30, 50)]:
         rates = [

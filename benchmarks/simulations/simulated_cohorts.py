@@ -87,6 +87,12 @@ def blind_spot(rng, cohorts, positives, negatives, auc):
     return delong(pos, rng.standard_normal((cohorts, negatives)))
 
 
+def yes_or_no(rng, cohorts, positives, negatives, auc):
+    """Summaries for scores of 0 or 1, with a false positive rate of 1%."""
+    pos = rng.random((cohorts, positives)) < 2 * auc - 0.99
+    return delong(1.0 * pos, 1.0 * (rng.random((cohorts, negatives)) < 0.01))
+
+
 def paired_binormal(rng, cohorts, positives, negatives, aucs, spreads, correlation):
     """Paired summaries of a challenger and a baseline, in that order in `aucs` and `spreads`."""
 

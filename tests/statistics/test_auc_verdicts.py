@@ -119,3 +119,11 @@ def test_a_few_agreeing_rows_do_not_prove_non_inferiority():
     p = paired_auc_p(1, 1, 0, 0, [10, 1000], 10_000, margin=-0.01, alternative="greater")
     assert p[0] > 0.3
     assert p[1] < 0.001
+
+
+def test_ten_misses_in_a_row_are_no_stronger_than_their_binomial_chance():
+    # With 0/1 scores and no false positives, a recall of 0.5 is an AUC of 0.75.
+    all_missed = (0.5, 0.0, 0.0, 10, 1000)
+    chance = 0.5**10
+    assert auc_bounds_strict(*all_missed, 1 - 2 * chance / 1.2)[1] > 0.75
+    assert auc_bounds_strict(*all_missed, 1 - 2 * chance * 1.2)[1] < 0.75

@@ -7,6 +7,7 @@ below 1 - confidence just when the matching interval leaves out `margin`.
 `alternative` is "two-sided", "greater" (the difference is above `margin`) or "less".
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -41,9 +42,9 @@ def auc_bounds_strict(
     [0.875, 0.92]
     """
     spread = _spread(var_pos, var_neg, positives, negatives)
-    below, above = lower_bound(auc, *spread), lower_bound(1 - auc, *spread)
+    below, above = _auc_lower(auc, *spread), _auc_lower(1 - auc, *spread)
     z = normal_quantile(confidence)
-    return np.minimum(below.at(z), auc), np.maximum(1 - above.at(z), auc)
+    return below(z), np.maximum(1 - above(z), auc)
 
 
 @elementwise
@@ -98,13 +99,13 @@ def auc_difference_p(
     # Only the side that faces the margin matters. Mirroring makes it the lower side.
     ahead = gap > 0
     one, other = np.where(ahead, auc, 1 - auc), np.where(ahead, 1 - other_auc, other_auc)
-    one_bound = lower_bound(one, *_spread(var_pos, var_neg, positives, negatives))
-    other_bound = lower_bound(
+    one_bound = _auc_lower(one, *_spread(var_pos, var_neg, positives, negatives))
+    other_bound = _auc_lower(
         other, *_spread(other_var_pos, other_var_neg, other_positives, other_negatives)
     )
 
     def shortfall(z: Floats) -> Floats:
-        reach = np.sqrt((one - one_bound.at(z)) ** 2 + (other - other_bound.at(z)) ** 2)
+        reach = np.sqrt((one - one_bound(z)) ** 2 + (other - other_bound(z)) ** 2)
         return np.abs(gap) - reach
 
     # Bisect for the level at which the interval reaches the margin, then interpolate.
@@ -205,6 +206,21 @@ def _spread(
     rows = np.where(rows > 0, rows, np.nan)[()]
     variance = np.fmax(var_pos * (1 - 1 / positives), 0) + np.fmax(var_neg * (1 - 1 / negatives), 0)
     return variance * rows, rows
+
+
+def _auc_lower(auc: Floats, row_variance: Floats, rows: Floats) -> Callable[[Floats], Floats]:
+    """The lower bound as a function of z.
+
+    Tied scores can put every row at one placement by chance, where the beta's tail is too light.
+    The exact bound for that case is auc * tail ** (1 / rows), and no sample earns a higher one.
+    """
+    beta = lower_bound(auc, row_variance, rows)
+
+    def at(z: Floats) -> Floats:
+        log_tail = -0.693 - z * (0.7 + 0.43 * z)  # The normal tail, within 15% up to z = 5.
+        return np.minimum(beta.at(z), auc * np.exp(log_tail / rows))
+
+    return at
 
 
 class _GapBound(NamedTuple):
