@@ -10,7 +10,10 @@ from scoresweep.metrics.registry import (
     NO_POSITIVES,
     NO_ROWS,
     NONE_FLAGGED,
+    NOT_NEGATIVE,
     ONE_CLASS,
+    SIGNED_RANGE,
+    UNIT_RANGE,
     Asked,
     Counts,
     Metric,
@@ -103,6 +106,7 @@ register(
         formula="2 tp / (2 tp + fp + fn)",
         undefined_when=(NOTHING_TO_FIND,),
         interval=where_defined(f1_bounds),
+        limits=UNIT_RANGE,
     ),
     Metric(
         "fbeta@beta",
@@ -111,12 +115,14 @@ register(
         undefined_when=(NOTHING_TO_FIND,),
         interval=where_defined(fbeta_bounds),
         check=parameter_within("fbeta@beta", 1e-6, 1e6),
+        limits=UNIT_RANGE,
     ),
     Metric(
         "mcc",
         mcc,
         formula="(tp tn - fp fn) / sqrt((tp + fp) (tp + fn) (tn + fp) (tn + fn))",
         undefined_when=(*ONE_CLASS, NONE_FLAGGED, ALL_FLAGGED),
+        limits=SIGNED_RANGE,
     ),
     Metric(
         "balanced_accuracy",
@@ -124,6 +130,7 @@ register(
         formula="(recall + specificity) / 2",
         undefined_when=ONE_CLASS,
         interval=where_defined(balanced_bounds),
+        limits=UNIT_RANGE,
     ),
     Metric(
         "youden_j",
@@ -131,13 +138,15 @@ register(
         formula="recall - fpr",
         undefined_when=ONE_CLASS,
         interval=where_defined(youden_bounds),
+        limits=SIGNED_RANGE,
     ),
     Metric(
         "cohen_kappa",
         cohen_kappa,
         formula="(accuracy - chance accuracy) / (1 - chance accuracy)",
         undefined_when=(NO_ROWS, NOTHING_TO_FIND, NOTHING_TO_PASS),
-        interval=cell_by_cell(-1, 1),
+        interval=cell_by_cell,
+        limits=SIGNED_RANGE,
     ),
     Metric(
         "positive_likelihood_ratio",
@@ -145,6 +154,7 @@ register(
         formula="recall / fpr",
         undefined_when=(*ONE_CLASS, Reason("no false positives", lambda c: c.fp == 0)),
         interval=where_defined(positive_ratio_bounds),
+        limits=NOT_NEGATIVE,
     ),
     Metric(
         "negative_likelihood_ratio",
@@ -153,6 +163,7 @@ register(
         higher_is_better=False,
         undefined_when=(*ONE_CLASS, Reason("no true negatives", lambda c: c.tn == 0)),
         interval=where_defined(negative_ratio_bounds),
+        limits=NOT_NEGATIVE,
     ),
     Metric(
         "lift",
@@ -160,5 +171,6 @@ register(
         formula="precision / prevalence",
         undefined_when=(NO_POSITIVES, NONE_FLAGGED),
         interval=where_defined(lift_bounds),
+        limits=NOT_NEGATIVE,
     ),
 )

@@ -57,30 +57,28 @@ def where_defined(
     return interval
 
 
-def cell_by_cell(least: float = -np.inf, most: float = np.inf) -> IntervalMethod:
+@where_defined
+def cell_by_cell(figures: pl.DataFrame, asked: Asked, level: float) -> tuple[Array, Array]:
     """For a nearly linear metric: move each cell to its bounds, and add the effects in squares.
 
-    The number of rows is held fixed. `least` and `most` are the limits of the metric.
+    The number of rows is held fixed.
     """
+    cells = {cell: total(figures, [cell], level) for cell in CELLS}
+    counts = {cell: estimate[0] for cell, estimate in cells.items()}
+    size, metric = sum(counts.values()), asked.metric.compute(asked.counts())
 
-    def bounds(figures: pl.DataFrame, asked: Asked, level: float) -> tuple[Array, Array]:
-        cells = {cell: total(figures, [cell], level) for cell in CELLS}
-        counts = {cell: estimate[0] for cell, estimate in cells.items()}
-        size, metric = sum(counts.values()), asked.metric.compute(asked.counts())
+    def value_at(moved: dict[str, Array]) -> Array:
+        shrink = size / sum(moved.values())
+        columns = {cell: count * shrink for cell, count in moved.items()}
+        return figures.with_columns(**columns).select(metric).to_series().to_numpy()
 
-        def value_at(moved: dict[str, Array]) -> Array:
-            shrink = size / sum(moved.values())
-            columns = {cell: count * shrink for cell, count in moved.items()}
-            return figures.with_columns(**columns).select(metric).to_series().to_numpy()
-
-        value, down, up = value_at(counts), 0.0, 0.0
-        for cell, (_, *ends) in cells.items():
-            one, other = (value_at(counts | {cell: end}) - value for end in ends)
-            down += np.fmin(np.fmin(one, other), 0) ** 2
-            up += np.fmax(np.fmax(one, other), 0) ** 2
-        return np.maximum(value - np.sqrt(down), least), np.minimum(value + np.sqrt(up), most)
-
-    return where_defined(bounds)
+    value, down, up = value_at(counts), 0.0, 0.0
+    for cell, (_, *ends) in cells.items():
+        one, other = (value_at(counts | {cell: end}) - value for end in ends)
+        down += np.fmin(np.fmin(one, other), 0) ** 2
+        up += np.fmax(np.fmax(one, other), 0) ** 2
+    least, most = asked.metric.limits
+    return np.maximum(value - np.sqrt(down), least), np.minimum(value + np.sqrt(up), most)
 
 
 def _sum(figures: pl.DataFrame, cells: Sequence[str], suffix: str = "") -> Array:

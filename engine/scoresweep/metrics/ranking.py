@@ -1,11 +1,21 @@
 """Metrics of the whole ranking, which all come from one summary of the sweep."""
 
+import math
 from typing import Any
 
 import polars as pl
 
 from scoresweep.kernels.compiling import Array
-from scoresweep.metrics.registry import ONE_CLASS, Asked, Metric, Reason, register
+from scoresweep.metrics.registry import (
+    NOT_NEGATIVE,
+    ONE_CLASS,
+    SIGNED_RANGE,
+    UNIT_RANGE,
+    Asked,
+    Metric,
+    Reason,
+    register,
+)
 from scoresweep.metrics.summary import Summary
 from scoresweep.statistics.auc import auc_interval, delong_interval
 
@@ -27,8 +37,13 @@ def roc_auc_interval(figures: pl.DataFrame, asked: Asked, level: float) -> tuple
     return auc_interval(auc, var_pos, var_neg, sizes[0], sizes[1], level)
 
 
+def gini_interval(figures: pl.DataFrame, asked: Asked, level: float) -> tuple[Array, Array]:
+    lo, hi = roc_auc_interval(figures, asked, level)
+    return 2 * lo - 1, 2 * hi - 1
+
+
 def from_summary(name: str, value: pl.Expr, formula: str, **more: Any) -> Metric:
-    more = {"undefined_when": ONE_CLASS} | more
+    more = {"undefined_when": ONE_CLASS, "limits": UNIT_RANGE} | more
     return Metric(name, lambda c: value, formula, needs=lambda c: (Summary(),), **more)
 
 
@@ -45,6 +60,14 @@ register(
         "DeLong's standard error of `roc_auc`",
         higher_is_better=None,
         undefined_when=(*ONE_CLASS, LONE_ROW),
+        limits=NOT_NEGATIVE,
+    ),
+    from_summary(
+        "gini",
+        2 * pl.col("_auc") - 1,
+        "2 `roc_auc` - 1",
+        interval=gini_interval,
+        limits=SIGNED_RANGE,
     ),
     from_summary(
         "average_precision",
@@ -58,5 +81,6 @@ register(
         pl.col("_max_f1_threshold"),
         "The highest threshold that gives `max_f1`",
         higher_is_better=None,
+        limits=(-math.inf, math.inf),
     ),
 )

@@ -12,6 +12,8 @@ from scoresweep.metrics.registry import (
     NO_POSITIVES,
     NO_ROWS,
     NONE_FLAGGED,
+    NOT_NEGATIVE,
+    UNIT_RANGE,
     Counts,
     Metric,
     Reason,
@@ -34,11 +36,18 @@ def share(name: str, hits: str, misses: str, empty: Reason, better: bool | None 
         higher_is_better=better,
         undefined_when=(empty,),
         proportion=(counted, rest),
+        limits=UNIT_RANGE,
     )
 
 
 def cell(name: str) -> Metric:
-    return Metric(name, lambda c: pl.col(name), "A cell of the confusion matrix", name[0] == "t")
+    return Metric(
+        name,
+        lambda c: pl.col(name),
+        "A cell of the confusion matrix",
+        name[0] == "t",
+        limits=NOT_NEGATIVE,
+    )
 
 
 register(
@@ -58,5 +67,6 @@ register(
         higher_is_better=None,
         undefined_when=(NO_ROWS,),
         needs=lambda c: (),
+        limits=UNIT_RANGE,
     ),
 )

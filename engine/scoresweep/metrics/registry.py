@@ -12,6 +12,7 @@ from scoresweep.metrics.needs import Need
 from scoresweep.options import Names, Options
 
 CELLS = ("tp", "fp", "fn", "tn")
+UNIT_RANGE, SIGNED_RANGE, NOT_NEGATIVE = (0.0, 1.0), (-1.0, 1.0), (0.0, math.inf)
 # Gives both bounds for each row of measured figures, at a confidence level.
 IntervalMethod = Callable[[pl.DataFrame, "Asked", float], tuple[Array, Array]]
 
@@ -85,6 +86,7 @@ class Metric:
     interval: IntervalMethod | None = None
     companions: tuple[str, ...] = ()  # metrics that `evaluate` gives along with this one
     check: Callable[[Counts], None] | None = None  # raises for a bad parameter or missing option
+    limits: tuple[float, float] = (-math.inf, math.inf)  # the least and most that it can be
 
 
 @dataclass(frozen=True)
@@ -118,15 +120,50 @@ class Asked:
 
 
 METRICS: dict[str, Metric] = {}
+# Other names in common use, which are too unlike ours for `suggestion` to find.
+_KNOWN_AS = {
+    "roc_auc": ("auc", "auroc"),
+    "average_precision": ("ap", "pr_auc", "auprc"),
+    "recall": ("sensitivity", "tpr"),
+    "precision": ("ppv",),
+    "specificity": ("tnr",),
+    "equal_error_rate": ("eer",),
+    "number_needed_to_evaluate": ("nne",),
+    "positive_likelihood_ratio": ("lr+", "plr", "lr_positive"),
+    "negative_likelihood_ratio": ("lr-", "nlr", "lr_negative"),
+    "observed_expected": ("oe", "o/e", "oe_ratio"),
+}
 
 
 def register(*metrics: Metric) -> None:
-    """Make metrics available by name to every verb in this process.
-
-    >>> register(Metric("miss_odds", lambda counts: counts.fn / counts.tp, higher_is_better=False))
-    """
     for metric in metrics:
         METRICS[metric.name] = metric
+
+
+def register_metric(
+    metric: str | Metric,
+    compute: Callable[[Counts], pl.Expr] | pl.Expr | None = None,
+    *,
+    higher_is_better: bool | None = True,
+    formula: str = "",
+) -> None:
+    """Make a metric of the confusion counts available by name to every verb in this process.
+
+    Give a name and a polars expression or a function of `Counts` that returns one, or give a whole
+    `Metric`. An infinite or NaN value is reported as null.
+
+    >>> import scoresweep
+    >>> register_metric("miss_odds", lambda counts: counts.fn / counts.tp, higher_is_better=False)
+    >>> data = {"y": [1, 1, 1, 0], "s": [0.9, 0.8, 0.3, 0.1]}
+    >>> scoresweep.evaluate(data, label="y", score="s", at=0.5, metrics="miss_odds")["miss_odds"][0]
+    0.5
+    """
+    from scoresweep.metrics.custom import admit, over_counts
+
+    if not isinstance(metric, Metric):
+        function = over_counts(compute) if isinstance(compute, pl.Expr) else compute
+        metric = Metric(metric, function, formula, higher_is_better)  # type: ignore[arg-type]
+    register(admit(metric))
 
 
 def parameter_within(
@@ -152,7 +189,8 @@ def ask(name: str, options: Options) -> Asked:
     family, has_value, value = spelled.partition("=")
     family = family if family in METRICS else family.lower()
     if family not in METRICS:
-        raise InputError(f"There is no metric {family!r}. {suggestion(family, METRICS)}")
+        meant = next((ours for ours, others in _KNOWN_AS.items() if family in others), family)
+        raise InputError(f"There is no metric {family!r}. {suggestion(meant, METRICS)}")
     parameter = math.nan
     if "@" in family or has_value:
         try:

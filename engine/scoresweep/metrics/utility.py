@@ -14,6 +14,7 @@ from scoresweep.metrics.registry import (
     CELLS,
     NO_POSITIVES,
     NO_ROWS,
+    UNIT_RANGE,
     Asked,
     Counts,
     Metric,
@@ -64,7 +65,7 @@ def cost_interval(figures: pl.DataFrame, asked: Asked, level: float) -> tuple[Ar
         return np.full(len(figures), np.nan), np.full(len(figures), np.nan)
     prices = [float(costs.get(cell, 0)) for cell in CELLS]
     size = figures.select(asked.counts().total).to_series().to_numpy()
-    lo, hi = cell_by_cell()(figures, asked, level)
+    lo, hi = cell_by_cell(figures, asked, level)
     return np.maximum(lo, size * min(prices)), np.minimum(hi, size * max(prices))
 
 
@@ -95,6 +96,7 @@ register(
         higher_is_better=False,
         undefined_when=(Reason("no positive is flagged", lambda c: c.tp == 0),),
         interval=where_defined(needed_bounds),
+        limits=(1, math.inf),
     ),
     Metric(
         "cost",
@@ -109,15 +111,17 @@ register(
         lambda c: net_benefit(c, threshold_as_risk(c)),
         formula="(tp - fp t / (1 - t)) / all rows, where t is the threshold",
         undefined_when=(NO_ROWS, NO_RISK),
-        interval=cell_by_cell(most=1),
+        interval=cell_by_cell,
+        limits=(-math.inf, 1),
     ),
     Metric(
         "net_benefit@risk",
         lambda c: net_benefit(c, c.parameter),
         formula="`net_benefit` with t = risk, for scores on any scale",
         undefined_when=(NO_ROWS,),
-        interval=cell_by_cell(most=1),
+        interval=cell_by_cell,
         check=parameter_within("net_benefit@risk", 0, 1, open_above=True),
+        limits=(-math.inf, 1),
     ),
     Metric(
         "amount_recall",
@@ -128,5 +132,6 @@ register(
             Reason("the positives' amounts sum to 0", lambda c: _AMOUNT_AT_STAKE == 0),
         ),
         check=require_amount,
+        limits=UNIT_RANGE,
     ),
 )

@@ -1,0 +1,214 @@
+"""Operating points, the equal error rate and partial AUC: figures from one part of the curve."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import polars as pl
+
+from scoresweep.columns.scale import Scale
+from scoresweep.errors import InputError
+from scoresweep.executors.rows import Channels
+from scoresweep.executors.steps import Steps
+from scoresweep.kernels import points
+from scoresweep.kernels.compiling import Array
+from scoresweep.metrics.needs import Columns, Reducer, tolerance
+from scoresweep.metrics.registry import (
+    NOT_NEGATIVE,
+    ONE_CLASS,
+    UNIT_RANGE,
+    Counts,
+    Metric,
+    Reason,
+    parameter_within,
+    register,
+)
+
+
+class PerSegment(Reducer):
+    """A few figures for each segment, which `combine` makes into those of its cohort."""
+
+    width: ClassVar[int] = 1
+    combine: ClassVar[np.ufunc] = np.maximum
+
+    def column(self, figure: int = 0) -> pl.Expr:
+        return pl.col(self._name(figure))
+
+    @abstractmethod
+    def fill(self, steps: Steps, out: Array) -> None:
+        """Write `out[segment, figure]`."""
+
+    def reduce(self, steps: Steps) -> tuple[Array, Array]:
+        out = np.empty((len(steps.cohort), self.width))
+        self.fill(steps, out)
+        return steps.cohort, out
+
+    def finish(
+        self, parts: Iterable[tuple[Array, Array]], totals: Array, channels: Channels, scale: Scale
+    ) -> Columns:
+        whole = np.zeros((self.width, totals.shape[1]))
+        for cohort, found in parts:
+            for figure in range(self.width):
+                self.combine.at(whole[figure], cohort, found[:, figure])
+        return {self._name(figure): whole[figure] for figure in range(self.width)}
+
+    def _name(self, figure: int) -> str:
+        return f"_{self!r}_{figure}"
+
+
+def _curve(steps: Steps) -> tuple[Array, Array, Array, Array]:
+    return steps.sums[0], steps.offsets, steps.above[0], steps.totals[0]
+
+
+@dataclass(frozen=True)
+class BestWithin(PerSegment):
+    kind: int
+    bound: float
+
+    def fill(self, steps: Steps, out: Array) -> None:
+        slack = tolerance(steps.channels)
+        points.best_within_bound(*_curve(steps), self.kind, self.bound, slack, out.ravel())
+
+
+@dataclass(frozen=True)
+class EqualError(PerSegment):
+    def fill(self, steps: Steps, out: Array) -> None:
+        points.equal_error(*_curve(steps), out.ravel())
+
+
+@dataclass(frozen=True)
+class PartialArea(PerSegment):
+    most_fpr: float
+    combine = np.add
+
+    def fill(self, steps: Steps, out: Array) -> None:
+        points.partial_area(*_curve(steps), self.most_fpr, out.ravel())
+
+
+@dataclass(frozen=True)
+class Budget(PerSegment):
+    top: float
+    is_share: bool
+    # How many negatives fit depends on the ties among them. How many positives fit does not.
+    every_score: bool
+    width = 4
+
+    def fill(self, steps: Steps, out: Array) -> None:
+        mass, *around = _curve(steps)
+        rows, slack = steps.sums[steps.channels.rows], tolerance(steps.channels)
+        points.fill_budget(mass, rows, *around, self.top, self.is_share, slack, out)
+
+
+def operating_point(name: str, kind: int, formula: str, *remarks: str) -> Metric:
+    def need(c: Counts) -> BestWithin:
+        return BestWithin(kind, c.parameter)
+
+    return Metric(
+        name,
+        lambda c: need(c).column(),
+        formula,
+        undefined_when=ONE_CLASS,
+        remarks=tuple(Reason(text, lambda c: need(c).column() == 0) for text in remarks),
+        needs=lambda c: (need(c),),
+        check=parameter_within(name, 0, 1, open_below=kind != points.RECALL_AT_FPR),
+        limits=UNIT_RANGE,
+    )
+
+
+def partial_auc(c: Counts) -> pl.Expr:
+    area = PartialArea(c.parameter).column() / c.positives / c.negatives
+    chance = c.parameter**2 / 2
+    return ((1 + (area - chance) / (c.parameter - chance)) / 2).clip(0, 1)
+
+
+def top_is_share(c: Counts) -> bool:
+    return c.parameter_is_percent or c.parameter < 1
+
+
+def check_top(c: Counts) -> None:
+    if not (0 < c.parameter <= 1 if top_is_share(c) else c.parameter.is_integer()):
+        shown = f"{c.parameter * 100:g}%" if c.parameter_is_percent else f"{c.parameter:g}"
+        raise InputError(
+            f"@top takes a whole number of rows, such as 100, or a share, such as 1%, not {shown}."
+        )
+
+
+def at_top(rate: str, value: Callable[[pl.Expr, pl.Expr, Counts], pl.Expr], **more: Any) -> Metric:
+    """A metric of `value(tp, flagged, counts)` for the highest-scored rows."""
+    counts_negatives = rate != "recall"
+
+    def need(c: Counts) -> Budget:
+        return Budget(c.parameter, top_is_share(c), every_score=counts_negatives)
+
+    def flagged(c: Counts) -> pl.Expr:
+        return need(c).column(points.TOP_TP) + need(c).column(points.TOP_FP)
+
+    tie = points.TOP_TIE if counts_negatives else points.TOP_POSITIVE_TIE
+    empty = Reason("no threshold flags so few rows", lambda c: flagged(c) == 0)
+    return Metric(
+        f"{rate}@top",
+        lambda c: value(need(c).column(points.TOP_TP), flagged(c), c),
+        f"`{rate}` at the lowest threshold that flags at most so many rows (100) or such a share (1%)",
+        undefined_when=(*ONE_CLASS, empty) if counts_negatives else ONE_CLASS,
+        remarks=(
+            Reason(
+                "a tie that would pass the budget is left out", lambda c: need(c).column(tie) > 0
+            ),
+            Reason("the budget exceeds the number of rows", lambda c: c.total < c.parameter),
+        ),
+        needs=lambda c: (need(c),),
+        check=check_top,
+        **more,
+    )
+
+
+register(
+    Metric(
+        "equal_error_rate",
+        lambda c: EqualError().column(),
+        "`fpr` where it equals `fnr` on the ROC curve, whose points are joined by straight lines",
+        higher_is_better=False,
+        undefined_when=ONE_CLASS,
+        needs=lambda c: (EqualError(),),
+        limits=UNIT_RANGE,
+    ),
+    Metric(
+        "partial_auc@fpr",
+        partial_auc,
+        "The area under the ROC curve up to that `fpr`, scaled (McClish) so that chance is 0.5 and "
+        "the best is 1",
+        undefined_when=ONE_CLASS,
+        needs=lambda c: (PartialArea(c.parameter),),
+        check=parameter_within("partial_auc@fpr", 0, 1, open_below=True),
+        limits=UNIT_RANGE,
+    ),
+    operating_point(
+        "recall@fpr",
+        points.RECALL_AT_FPR,
+        "The best `recall` among thresholds with at most that `fpr`; 0 if there is none",
+        "no threshold finds a positive within that fpr",
+    ),
+    operating_point(
+        "recall@precision",
+        points.RECALL_AT_PRECISION,
+        "The best `recall` among thresholds with at least that `precision`; 0 if there is none",
+        "no threshold reaches that precision",
+    ),
+    operating_point(
+        "precision@recall",
+        points.PRECISION_AT_RECALL,
+        "The best `precision` among thresholds with at least that `recall`",
+    ),
+    operating_point(
+        "specificity@recall",
+        points.SPECIFICITY_AT_RECALL,
+        "The best `specificity` among thresholds with at least that `recall`",
+    ),
+    at_top("precision", lambda tp, flagged, c: tp / flagged, limits=UNIT_RANGE),
+    at_top("recall", lambda tp, flagged, c: (tp / c.positives).clip(0, 1), limits=UNIT_RANGE),
+    at_top(
+        "lift", lambda tp, flagged, c: tp * c.total / (flagged * c.positives), limits=NOT_NEGATIVE
+    ),
+)
