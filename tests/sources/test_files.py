@@ -12,7 +12,7 @@ import pytest
 
 from scoresweep.errors import InputError
 from scoresweep.options import Options
-from scoresweep.sources import column_names, open_table
+from scoresweep.sources import column_names, open_table, peek
 from services import s3  # noqa: F401
 from sources.opening import ask, collect, read, values
 
@@ -48,9 +48,11 @@ def test_files_folders_globs_and_lists(tmp_path, suffix):
 
 @pytest.mark.parametrize("suffix", ["parquet", "arrow", "arrows", "csv", "jsonl"])
 def test_the_format_of_a_stream_comes_from_its_start(tmp_path, monkeypatch, suffix):
-    content = write(tmp_path / f"a.{suffix}", s=[0.5], y=[1]).read_bytes()
+    scores = [row / 8 for row in range(1, 200_000)]
+    content = write(tmp_path / f"a.{suffix}", s=scores).read_bytes()
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
-    assert values("-", score="s") == values("-", score="s") == [0.5]
+    assert peek("-", Options()).columns == ["s"]
+    assert values("-", score="s") == values("-", score="s") == scores
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="no pipes with a path here")
@@ -152,6 +154,13 @@ def test_ndjson_types_come_from_every_row(tmp_path):
     assert values(tmp_path, score="s") == [0.5, float("inf")]
 
 
+@pytest.mark.parametrize(("ending", "encoding"), [("\r", None), ("\r\n", "utf-16")])
+def test_ndjson_that_needs_respelling(tmp_path, ending, encoding):
+    text = f'{{"s": 1, "g": "é"}}{ending}' * 2
+    (tmp_path / "a.ndjson").write_bytes(text.encode(encoding or "utf-8"))
+    assert read(tmp_path, score="s", by="g", encoding=encoding).rows() == [(1, "é")] * 2
+
+
 def test_a_folder_of_several_formats_needs_a_choice(tmp_path):
     write(tmp_path / "a.parquet", s=[1])
     write(tmp_path / "b.csv", s=[2])
@@ -182,6 +191,11 @@ def test_the_files_of_a_table_are_never_read_bare(tmp_path, log, name):
     write(tmp_path / "t" / log, version=[1])
     with pytest.raises(InputError, match=r"Delta|Iceberg"):
         read(tmp_path / name, score="s", input_format="parquet")
+
+
+def test_a_query_that_a_file_cannot_run_is_reported(tmp_path, caplog):
+    read(write(tmp_path / "a.parquet", s=[1]), score="s", query="SELECT 1")
+    assert "`query` does not apply" in caplog.text
 
 
 def test_row_estimates(tmp_path):

@@ -8,6 +8,7 @@ import polars as pl
 
 from scoresweep.errors import InputError
 from scoresweep.options import Options
+from scoresweep.progress import log
 from scoresweep.sources import names, paths
 from scoresweep.sources.failures import Reading
 from scoresweep.sources.files import open_files
@@ -30,6 +31,7 @@ def open_table(data: Any, request: Request, options: Options, *, groupable: bool
     [(0.7,)]
     """
     if held := hold(data):
+        _warn_of_unused(options, _IN_MEMORY)
         return _open_held(held, request, read_predicate(options.where), options)
     if isinstance(data, pl.LazyFrame):
         return replace(_open_scan(data, "the data", request, options), origin=_IN_MEMORY)
@@ -46,6 +48,7 @@ def open_table(data: Any, request: Request, options: Options, *, groupable: bool
             "The data must be a path, a data frame, an Arrow table or a dict of arrays, not "
             f"{'an empty list' if isinstance(data, list) and not data else type(data).__name__}."
         )
+    _warn_of_unused(options, paths.printable(items[0], options))
     return open_files(items, request, read_predicate(options.where), options)
 
 
@@ -76,6 +79,13 @@ def column_names(data: Any, options: Options) -> list[str]:
 def is_database(data: Any) -> bool:
     """Whether `data` is a database's address or a connection, which needs `table` or `query`."""
     return addresses.is_adbc_connection(data) or addresses.find_address(data) is not None
+
+
+def _warn_of_unused(options: Options, origin: str) -> None:
+    # Not an error, since a verb with two sources may mean them for the other one.
+    for option in ("table", "query", "version"):
+        if getattr(options, option) is not None:
+            log.warning(f"`{option}` does not apply to {origin}, whose rows are read without it.")
 
 
 def _open_held(

@@ -38,7 +38,7 @@ def read_delimited(
     reach: dict[str, Any] = file.scan_options(options) | {"glob": False}
     most_lines = MOST_TITLE_LINES + SAMPLE_ROWS
     lines = pl.scan_lines(file.source, **reach).head(most_lines).collect().to_series().to_list()
-    if any("\0" in line for line in lines[:2]):
+    if "\0" in next(filter(None, lines), ""):
         raise wrong_encoding(file.name)
     header = find_header(lines, wanted, file, options)
     fields = [f"field {position}" for position in range(len(header.cells))]

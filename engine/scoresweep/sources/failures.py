@@ -100,6 +100,11 @@ class Reading:
             return InputError(message) if is_ours else OSError(message)
         if not is_file or (isinstance(error, OSError) and error.errno):
             return InputError(message)
+        if re.search(r"at character \d+", reason):
+            return InputError(
+                f"{name} has a line that is not valid JSON ({reason}). It may be cut short, or "
+                "hold NaN or Infinity, which JSON lacks: write null instead."
+            )
         if re.search(r"CSV malformed|not properly escaped|as dtype `str`", str(error)):
             return InputError(
                 f"{name} has a quotation mark that is stray or never closed. Put such a value in "

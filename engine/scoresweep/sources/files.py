@@ -140,8 +140,11 @@ def _scan(files: list[File], options: Options, **settings: Any) -> pl.LazyFrame:
     settings |= first.scan_options(options) | {"glob": False, "hive_partitioning": False}
     if first.format == "parquet":
         return pl.scan_parquet(sources, **settings)
+    if not isinstance(first.source, str):  # polars' IPC readers would race for an open file
+        first.source.seek(0)
+        sources = [first.source.read()]
     if _is_ipc_stream(first):
-        return pl.read_ipc_stream(first.source).lazy()
+        return pl.read_ipc_stream(sources[0]).lazy()
     return pl.scan_ipc(sources, **settings)
 
 

@@ -4,7 +4,6 @@ import glob
 import io
 import os
 import re
-import shutil
 import sys
 import tempfile
 import weakref
@@ -90,7 +89,6 @@ class File:
         self.source.seek(0)
         start = self.source.read(size)
         self.source.seek(0)
-        os.lseek(self.source.fileno(), 0, os.SEEK_SET)  # polars reads past Python's buffer
         return start
 
     def scan_options(self, options: Options) -> dict[str, Any]:
@@ -137,12 +135,11 @@ def list_files(items: Sequence[Any], options: Options) -> list[File]:
 
 def spool(stream: Any, options: Options) -> IO[bytes]:
     """A copy of `stream` in a file without a name, which no crash can leave behind."""
-    copy = tempfile.TemporaryFile(dir=options.temp_dir)  # noqa: SIM115
-    if isinstance(stream.read(0), str):
-        while text := stream.read(1 << 20):
-            copy.write(text.encode())
-    else:
-        shutil.copyfileobj(stream, copy)
+    # Without a buffer, Python and polars agree on the position in the file.
+    copy = tempfile.TemporaryFile(dir=options.temp_dir, buffering=0)  # noqa: SIM115
+    with open(copy.fileno(), "wb", closefd=False) as writer:
+        while piece := stream.read(1 << 20):
+            writer.write(piece.encode() if isinstance(piece, str) else piece)
     copy.seek(0)
     return copy
 

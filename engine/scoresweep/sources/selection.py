@@ -54,7 +54,7 @@ class Parsed:
                 self.part.failed[:] = [self]
                 raise InputError(
                     f"Column {self.name!r} of {self.part.origin} holds {junk[0][:80]!r}, which is "
-                    f"not {self.parser.expected}. {self.parser.advice}"
+                    f"not {self.parser.expected}. {self.parser.remedy(junk[0])}"
                 )
         return values
 
@@ -72,7 +72,7 @@ class Parsed:
                 return InputError(
                     f"Column {self.name!r} of {origin} is not {self.parser.expected} in "
                     f"{counted(total, 'row')}, the first being row {first[0]:,} with "
-                    f"{first[1][:80]!r}. {self.parser.advice}"
+                    f"{first[1][:80]!r}. {self.parser.remedy(first[1])}"
                 )
         return InputError(f"{part.origin} changed while it was being read. Try again.")
 

@@ -52,6 +52,12 @@ class Parser:
         """True where there is a value that cannot be read."""
         return self.read(text).is_null() & ~is_missing(text)
 
+    def remedy(self, value: str) -> str:
+        """What to do about an unreadable value."""
+        if self.dtype.is_float() and value.strip().lstrip("+-").isdecimal() and value.isascii():
+            return "Beside fractions, so large a whole number would be rounded. Rescale the column."
+        return self.advice
+
     def reads(self, text: pl.Series) -> bool:
         """Whether every value can be read."""
         return not self.unreadable(text).any()
@@ -86,7 +92,7 @@ def number_parser(marks: Marks, dtype: pl.DataType) -> Parser:
         "Correct it, leave the cell empty or exclude the row with `where`. If it has a decimal "
         "comma or a thousands mark, say which with --decimal-comma or --no-decimal-comma."
     )
-    expected = "a whole number" if dtype.is_integer() else "a number that Float64 can hold"
+    expected = "a whole number" if dtype.is_integer() else "a number"
     return Parser(partial(_numbers, marks, dtype), dtype, expected, advice)
 
 
