@@ -13,7 +13,7 @@ from scoresweep.statistics.auc_verdicts import (
     paired_auc_p,
     paired_delong,
 )
-from scoresweep.statistics.bounded_mean import lower_bound
+from scoresweep.statistics.bounded_mean import lower_bound, worst_case_bound
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -27,10 +27,11 @@ def rng():
 @pytest.mark.parametrize("z", [1.0, 1.96, 3.5])
 def test_zeros_and_ones_give_clopper_pearson(hits, rows, z):
     share = np.float64(hits / rows)
-    bound = lower_bound(share, share * (1 - share), rows)
+    sample = (share, share * (1 - share), rows)
     exact = stats.beta.ppf(stats.norm.sf(z), hits, rows - hits + 1)
-    assert bound.at(z) == pytest.approx(exact, abs=0.01)
-    assert bound.deviate(bound.at(z)) == pytest.approx(z)
+    for bound in (worst_case_bound(*sample), lower_bound(*sample, 0.0, 1.0)):
+        assert bound.at(z) == pytest.approx(exact, abs=0.01)
+        assert bound.deviate(bound.at(z)) == pytest.approx(z)
 
 
 @pytest.mark.parametrize("shape", simulation.SHAPES)

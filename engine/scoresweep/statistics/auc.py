@@ -41,7 +41,8 @@ def auc_interval(
 
     It is the hull of a t interval for logit(AUC) on DeLong's variance, and of Newcombe's score
     interval, whose model variance is scaled toward DeLong's as the smaller class grows. Where
-    DeLong's variance is zero or undefined, the score interval stands alone.
+    DeLong's variance is zero or undefined, the score interval stands alone. Neither side is
+    shorter than a few unseen rows would make it.
 
     >>> np.round(auc_interval(1.0, 0.0, 0.0, 3, 3, 0.95), 3).tolist()
     [0.501, 1.0]

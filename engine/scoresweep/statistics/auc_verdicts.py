@@ -7,13 +7,10 @@ below 1 - confidence just when the matching interval leaves out `margin`.
 `alternative` is "two-sided", "greater" (the difference is above `margin`) or "less".
 """
 
-from collections.abc import Callable
-from typing import NamedTuple
-
 import numpy as np
 
 from scoresweep.statistics.arrays import Floats, Interval, elementwise
-from scoresweep.statistics.bounded_mean import LowerBound, lower_bound
+from scoresweep.statistics.bounded_mean import LowerBound, lower_bound, worst_case_bound
 from scoresweep.statistics.mover import mover_difference
 from scoresweep.statistics.quantiles import normal_quantile
 
@@ -39,12 +36,12 @@ def auc_bounds_strict(
     """Bounds for gates: each end is wrong at most (1 - confidence) / 2 of the time.
 
     >>> np.round(auc_bounds_strict(0.9, 1e-4, 1e-5, 300, 3000, 0.95), 3).tolist()
-    [0.875, 0.92]
+    [0.873, 0.92]
     """
     spread = _spread(var_pos, var_neg, positives, negatives)
-    below, above = _auc_lower(auc, *spread), _auc_lower(1 - auc, *spread)
+    below, above = worst_case_bound(auc, *spread), worst_case_bound(1 - auc, *spread)
     z = normal_quantile(confidence)
-    return below(z), np.maximum(1 - above(z), auc)
+    return np.minimum(below.at(z), auc), np.maximum(1 - above.at(z), auc)
 
 
 @elementwise
@@ -65,7 +62,7 @@ def auc_difference_interval(
 
     >>> cohort, rest = (0.7, 1e-3, 1e-4, 50, 500), (0.9, 1e-5, 1e-6, 3000, 30000)
     >>> np.round(auc_difference_interval(*cohort, *rest, 0.95), 3).tolist()
-    [-0.285, -0.131]
+    [-0.292, -0.128]
     """
     one = auc_bounds_strict(auc, var_pos, var_neg, positives, negatives, confidence)
     other = auc_bounds_strict(
@@ -99,13 +96,13 @@ def auc_difference_p(
     # Only the side that faces the margin matters. Mirroring makes it the lower side.
     ahead = gap > 0
     one, other = np.where(ahead, auc, 1 - auc), np.where(ahead, 1 - other_auc, other_auc)
-    one_bound = _auc_lower(one, *_spread(var_pos, var_neg, positives, negatives))
-    other_bound = _auc_lower(
+    one_bound = worst_case_bound(one, *_spread(var_pos, var_neg, positives, negatives))
+    other_bound = worst_case_bound(
         other, *_spread(other_var_pos, other_var_neg, other_positives, other_negatives)
     )
 
     def shortfall(z: Floats) -> Floats:
-        reach = np.sqrt((one - one_bound(z)) ** 2 + (other - other_bound(z)) ** 2)
+        reach = np.sqrt((one - one_bound.at(z)) ** 2 + (other - other_bound.at(z)) ** 2)
         return np.abs(gap) - reach
 
     # Bisect for the level at which the interval reaches the margin, then interpolate.
@@ -208,38 +205,9 @@ def _spread(
     return variance * rows, rows
 
 
-def _auc_lower(auc: Floats, row_variance: Floats, rows: Floats) -> Callable[[Floats], Floats]:
-    """The lower bound as a function of z.
-
-    Tied scores can put every row at one placement by chance, where the beta's tail is too light.
-    The exact bound for that case is auc * tail ** (1 / rows), and no sample earns a higher one.
-    """
-    beta = lower_bound(auc, row_variance, rows)
-
-    def at(z: Floats) -> Floats:
-        log_tail = -0.693 - z * (0.7 + 0.43 * z)  # The normal tail, within 15% up to z = 5.
-        return np.minimum(beta.at(z), auc * np.exp(log_tail / rows))
-
-    return at
-
-
-class _GapBound(NamedTuple):
-    """Lower bounds on a mean of gaps in placement, which run from `floor` to `floor + span`."""
-
-    scaled: LowerBound
-    floor: Floats
-    span: Floats
-
-    def at(self, z: Floats) -> Floats:
-        return self.floor + self.span * self.scaled.at(z)
-
-    def deviate(self, bound: Floats) -> Floats:
-        return self.scaled.deviate((bound - self.floor) / self.span)
-
-
 def _paired_bounds(
     difference: Floats, mean_auc: Floats, row_variance: Floats, rows: Floats
-) -> tuple[_GapBound, _GapBound]:
+) -> tuple[LowerBound, LowerBound]:
     """Bounds for showing a lead, and for showing that a loss is small.
 
     The first scales with how much the models disagree, so that a small, steady lead can be
@@ -247,10 +215,8 @@ def _paired_bounds(
     does not scale: rows that agree say nothing of how large a rare disagreement would be.
     """
 
-    def allowing(loss: Floats) -> _GapBound:
-        span = loss + np.minimum(2 * loss, 1.0)
-        scaled = lower_bound((difference + loss) / span, row_variance / span**2, rows)
-        return _GapBound(scaled, -loss, span)
+    def allowing(loss: Floats) -> LowerBound:
+        return lower_bound(difference, row_variance, rows, -loss, np.minimum(2 * loss, 1.0))
 
     typical_gap = np.sqrt(difference**2 + row_variance) + 1e-100
     scaled_loss = UNSEEN_GAPS * typical_gap / np.abs(4 * mean_auc * (1 - mean_auc))
