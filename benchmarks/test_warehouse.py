@@ -4,11 +4,13 @@ import pandas as pd
 import polars as pl
 import pytest
 import sqlalchemy
-from harness import predictions
-from services import only, postgres, warehouse  # noqa: F401
 from sklearn.metrics import roc_auc_score
 
 import scoresweep as ss
+from harness import predictions
+from services import only
+
+pytest_plugins = ["services"]
 
 ROWS = 10_000_000
 QUERY = "SELECT y, s FROM predictions"

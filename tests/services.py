@@ -1,4 +1,8 @@
-"""Real servers on loopback. A test module imports the fixtures that it needs."""
+"""Real servers on loopback.
+
+A test module gets the fixtures with `pytest_plugins = ["services"]`.
+PYTEST_DONT_REWRITE, so that its helpers can be imported before that line.
+"""
 
 import importlib
 import os

@@ -5,12 +5,14 @@ import sys
 
 import polars as pl
 import pytest
-from services import free_port, s3  # noqa: F401
 
 from scoresweep.errors import InputError
 from scoresweep.options import read_options
 from scoresweep.sources import open_table
 from scoresweep.sources.table import Column
+from services import free_port
+
+pytest_plugins = ["services"]
 
 FRAME = pl.DataFrame({"s": [1, 2, 3, 4], "g": ["a", "a", "b", "b"]})
 
@@ -112,6 +114,14 @@ def test_iceberg_folder_must_say_which_metadata_is_current(tmp_path):
     assert scores(folder) == [1, 3, 4]
 
 
+def test_hudi_is_refused(tmp_path):
+    FRAME.write_parquet(tmp_path / "part.parquet")
+    (tmp_path / ".hoodie").mkdir()
+    (tmp_path / ".hoodie" / "hoodie.properties").touch()
+    with pytest.raises(InputError, match="Hudi"):
+        scores(tmp_path)
+
+
 def test_files_on_s3(s3, tmp_path):
     FRAME.write_parquet(tmp_path / "parts", partition_by="g")
     (tmp_path / "parts" / "_SUCCESS").touch()
@@ -127,8 +137,9 @@ def test_delta_on_s3(s3, delta):
     uri = s3.upload(delta[0].rename(delta[0].with_name("delta")))
     assert scores(uri, storage_options=s3.storage_options) == [1, 3, 4]
     assert scores(f"{uri}/", version=0, storage_options=s3.storage_options) == [1, 2, 3, 4]
-    with pytest.raises(InputError, match="Delta"):
-        scores(f"{uri}/**/*.parquet", storage_options=s3.storage_options)
+    for part in (f"{uri}/**/*.parquet", f"{uri}/g=a", f"{s3.uri}/del*/*/*.parquet", s3.uri):
+        with pytest.raises(InputError, match="Delta"):
+            scores(part, storage_options=s3.storage_options)
 
 
 def test_iceberg_on_s3(s3, tmp_path):
@@ -153,6 +164,6 @@ def test_missing_object_is_an_input_error_without_keys(s3, path):
 
 
 def test_store_that_is_down_is_no_input_error(s3):
-    down = {"aws_endpoint_url": f"http://127.0.0.1:{free_port()}", "max_retries": "0"}
+    down = {"aws_endpoint_url": f"http://127.0.0.1:{free_port()}", "max_retries": 0}
     with pytest.raises(OSError, match=s3.uri):
         scores(f"{s3.uri}/scores", storage_options=s3.storage_options | down)

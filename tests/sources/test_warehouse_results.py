@@ -6,10 +6,12 @@ from decimal import Decimal
 
 import polars as pl
 import pytest
-from services import only, postgres, warehouse  # noqa: F401
 
 from scoresweep.errors import InputError
 from scoresweep.sources.warehouse.results import write_results
+from services import only
+
+pytest_plugins = ["services"]
 
 
 def stored(warehouse, columns="run_id, n"):

@@ -5,13 +5,15 @@ import traceback
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from services import PASSWORD, only, postgres, warehouse  # noqa: F401
 
 from scoresweep.errors import InputError
 from scoresweep.options import Options
 from scoresweep.sources import open_table
 from scoresweep.sources.table import Column
 from scoresweep.sources.warehouse.secrets import redact
+from services import PASSWORD, only
+
+pytest_plugins = ["services"]
 
 REQUEST = {"score": Column("s", "number", "score")}
 
@@ -41,6 +43,7 @@ def test_credentials_are_hidden(text, expected):
     "text",
     [
         "postgresql://ada@host:5432/db has no recall@fpr=0.01",
+        "postgresql://ada:***@host/db has no recall@fpr=0.01",
         "abfss://container@account.example/scores",
         "scores/day=2025-03-31/part-0.parquet",
     ],

@@ -1,6 +1,8 @@
 """Reading from PostgreSQL, DuckDB and SQLite."""
 
+import select
 import signal
+import socket
 import sqlite3
 import sys
 import threading
@@ -8,18 +10,21 @@ import time
 from contextlib import closing
 from decimal import Decimal
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from services import free_port, only, postgres, warehouse  # noqa: F401
 
 from scoresweep.errors import InputError
 from scoresweep.options import read_options
 from scoresweep.sources.table import COUNT, Column
 from scoresweep.sources.warehouse import open_warehouse, sql
 from scoresweep.sources.warehouse.addresses import find_address
+from services import free_port, only
+
+pytest_plugins = ["services"]
 
 KINDS = {"score": "number", "count": "number", "label": "text", "by": "text"}
 SMALL = pl.DataFrame({"y": [1, 0, 1, 0], "s": [0.8, 0.8, 0.4, 0.1], "g": ["a", "b", None, ""]})
@@ -96,6 +101,15 @@ def test_callers_connection_stays_open(warehouse):
     with warehouse.connect() as connection:
         assert scores(connection, table="t").to_list() == SMALL["s"].to_list()
         assert scores(connection, table="t", where="s > 1").is_empty()
+
+
+@only("duckdb")
+def test_unknown_database_is_read_without_grouping(warehouse):
+    with warehouse.connect() as connection:
+        connection.adbc_get_info = lambda: {"vendor_name": "Another"}
+        table = open_rows(connection, {"by": "g"}, True, query=repeated("('a')", "g"))
+    assert table.origin == "the query of the Another connection"
+    assert table.rows.shape == (MANY, 1)
 
 
 @only("postgresql", "duckdb")
@@ -260,6 +274,28 @@ def test_dropped_connection_is_no_result_and_no_input_error(warehouse):
 
 
 @only("postgresql")
+def test_network_cut_without_a_word_is_no_result(warehouse):
+    port = urlsplit(warehouse.address).port
+
+    def relay(listener):
+        with listener.accept()[0] as near, socket.create_connection(("127.0.0.1", port)) as far:
+            passed = 0
+            while passed < 2_000_000:
+                sender = select.select([near, far], [], [])[0][0]
+                if not (data := sender.recv(65536)):
+                    return
+                (far if sender is near else near).sendall(data)
+                passed += len(data)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        # The driver makes one connection to learn the types, and then the real one.
+        threading.Thread(target=lambda: [relay(listener), relay(listener)], daemon=True).start()
+        address = warehouse.address.replace(f":{port}", f":{listener.getsockname()[1]}")
+        with pytest.raises(ConnectionError, match="Cannot read"):
+            scores(address, query="SELECT generate_series(1, 1000000) AS s")
+
+
+@only("postgresql")
 def test_failures_in_mid_stream_are_told_apart(warehouse):
     with pytest.raises(InputError, match="division by zero"):
         scores(warehouse.address, query="SELECT 1 / (9 - n) AS s FROM generate_series(1, 9) n")
@@ -301,7 +337,7 @@ def test_server_that_is_down_is_no_input_error():
 @only("duckdb", "sqlite")
 def test_files_are_found_however_they_are_spelled(warehouse, tmp_path, monkeypatch):
     warehouse.load("t", SMALL)
-    path = (tmp_path / f"scores.{warehouse.kind}").rename(tmp_path / "100% of #1?.db")
+    path = (tmp_path / f"scores.{warehouse.kind}").rename(tmp_path / "100% of #1?")
     monkeypatch.chdir(tmp_path)
     for data in (
         path,
@@ -346,3 +382,10 @@ def test_other_connections_are_pointed_to_adbc():
 @pytest.mark.parametrize("data", [SMALL, SMALL.lazy(), {"s": [1]}, "absent.parquet", "-", []])
 def test_other_data_is_left_to_other_readers(data):
     assert open_rows(data, {"score": "s"}) is None
+
+
+@pytest.mark.parametrize("option", [{"table": "t"}, {"query": "SELECT 1"}, {"version": 1}])
+def test_options_are_not_ignored_on_plain_files(option, tmp_path):
+    SMALL.write_parquet(tmp_path / "scores.parquet")
+    with pytest.raises(InputError, match=f"`{next(iter(option))}` needs"):
+        scores(tmp_path / "scores.parquet", **option)

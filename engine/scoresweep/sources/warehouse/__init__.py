@@ -23,4 +23,14 @@ def open_warehouse(
             f"This {type(data).__module__.partition('.')[0].lstrip('_')} connection is not an ADBC "
             "one. Give the database's address or file instead, or connect with an ADBC driver."
         )
-    return lake.open_lake(data, options)
+    if options.query is not None:
+        raise InputError("`query` needs a database. To pick rows of other data, use `where`.")
+    if options.table is not None and not lake.is_catalog(data):
+        raise InputError(
+            "`table` needs a postgresql:// address, a DuckDB or SQLite file, an iceberg:// catalog "
+            "or an ADBC connection. For other data, leave it out."
+        )
+    scan = lake.open_lake(data, options)
+    if scan is None and options.version is not None:
+        raise InputError("`version` needs a Delta or Iceberg table, and the data is neither.")
+    return scan

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,10 @@ _BY_SUFFIX = {
     ".duckdb": "duckdb",
     ".ddb": "duckdb",
 }
+_MARKS = {
+    "sqlite": re.compile(b"SQLite format 3\0"),
+    "duckdb": re.compile(b".{8}DUCK.{4}\0{4}", re.DOTALL),
+}
 _NEED_A_CONNECTION = {"bigquery", "databricks", "mssql", "mysql", "oracle", "snowflake", "trino"}
 
 
@@ -41,9 +46,7 @@ def find_address(data: Any) -> Address | None:
     text = str(os.fspath(data))
     uri = _URI.fullmatch(text)
     if uri is None:
-        driver = _BY_SUFFIX.get(Path(text).suffix.lower())
-        # Hive and Spark keep a schema's tables in a folder named like "sales.db".
-        return _file(text, driver) if driver and not Path(text).expanduser().is_dir() else None
+        return _file(text, _BY_SUFFIX.get(Path(text).suffix.lower()))
     scheme, rest = uri["scheme"].lower(), uri["rest"]
     if scheme in ("postgresql", "postgres"):
         return Address("postgresql", f"postgresql://{_escape_credentials(rest)}")
@@ -88,10 +91,14 @@ def _path_in_uri(rest: str) -> str:
     return rest if is_absolute else relative
 
 
-def _file(name: str, driver: str) -> Address:
+def _file(name: str, driver: str | None) -> Address | None:
+    """A file's first bytes count for more than its name: both kinds are often named .db."""
     path = Path(name).expanduser()
-    if path.is_file() and os.access(path, os.R_OK):  # both kinds are often named .db
-        with path.open("rb") as file:
-            head = file.read(12)
-        driver = "duckdb" if head[8:] == b"DUCK" else "sqlite" if head[:6] == b"SQLite" else driver
-    return Address(driver, str(path))
+    with suppress(OSError, ValueError):
+        if path.is_dir():  # Hive and Spark keep a schema's tables in a folder such as sales.db
+            return None
+        if path.is_file() and path.parts[1:2] != ("dev",):
+            with path.open("rb") as file:
+                head = file.read(20)
+            driver = next((kind for kind, mark in _MARKS.items() if mark.match(head)), driver)
+    return Address(driver, str(path)) if driver else None

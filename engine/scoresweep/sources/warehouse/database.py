@@ -1,8 +1,9 @@
 """An ADBC connection whose statements can be interrupted and whose errors are safe to show."""
 
+import tempfile
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,11 +12,15 @@ from typing import Any
 import pyarrow as pa
 
 from scoresweep.errors import InputError
+from scoresweep.options import Options
 from scoresweep.sources.warehouse.addresses import Address, find_address, is_adbc_connection
 from scoresweep.sources.warehouse.dialects import SQLITE, Dialect, dialect_of
 from scoresweep.sources.warehouse.failures import classify_sql_failure, import_extra, translated
 from scoresweep.sources.warehouse.secrets import redact
 
+_LEAST_BATCH_BYTES = 2_000_000
+_DUCKDB_LEAN_MEMORY = "128MB"
+_DUCKDB_LEAN_THREADS = 2
 _SQLITE_BATCH_ROWS = 65_536
 _SQLITE_LOCK_WAIT_MS = 30_000
 
@@ -52,9 +57,9 @@ class Database:
             try:
                 _awaited(waiter.submit(cursor.execute, query))
                 reader = cursor.fetch_record_batch()
-                coming = waiter.submit(next, reader, None)
+                coming = waiter.submit(_next_batch, reader)
                 while (batch := _awaited(coming)) is not None:
-                    coming = waiter.submit(next, reader, None)
+                    coming = waiter.submit(_next_batch, reader)
                     yield batch
             except BaseException as error:
                 if not isinstance(error, Exception):
@@ -82,6 +87,15 @@ class Database:
         return sorted(name if schema in default else f"{schema}.{name}" for schema, name in names)
 
 
+def _next_batch(reader: pa.RecordBatchReader) -> pa.RecordBatch | None:
+    """Small batches come joined: DuckDB hands over 2,048 rows at a time."""
+    batches, size = [], 0
+    while size < _LEAST_BATCH_BYTES and (batch := next(reader, None)) is not None:
+        batches.append(batch)
+        size += batch.get_total_buffer_size()
+    return pa.concat_batches(batches) if len(batches) > 1 else next(iter(batches), None)
+
+
 def _awaited(future: Future[Any]) -> Any:
     # polars' handler for Ctrl-C makes the system restart any wait that has no time limit.
     while not wait([future], timeout=0.2).done:
@@ -90,7 +104,9 @@ def _awaited(future: Future[Any]) -> Any:
 
 
 @contextmanager
-def open_database(target: Any, *, writable: bool = False) -> Iterator[Database]:
+def open_database(
+    target: Any, options: Options | None = None, *, writable: bool = False
+) -> Iterator[Database]:
     """Connect to an address, or borrow the caller's ADBC connection and leave it open."""
     if is_adbc_connection(target):
         with translated("use the connection", redact, classify_sql_failure):
@@ -106,9 +122,10 @@ def open_database(target: Any, *, writable: bool = False) -> Iterator[Database]:
         )
     hide = partial(redact, addresses=[address.location])
     origin = redact(address.location)
-    with translated(f"open {origin}", hide, classify_sql_failure):
-        connection = _connect(address, writable)
-    with closing(connection):
+    with ExitStack() as cleanup:
+        limits = _duckdb_limits(options, cleanup) if options and address.driver == "duckdb" else {}
+        with translated(f"open {origin}", hide, classify_sql_failure):
+            connection = cleanup.enter_context(closing(_connect(address, writable, limits)))
         database = Database(connection, dialect_of(address.driver), origin, hide, is_own=True)
         with database.attempting("open"):
             if address.driver == "sqlite":
@@ -118,7 +135,17 @@ def open_database(target: Any, *, writable: bool = False) -> Iterator[Database]:
         yield database
 
 
-def _connect(address: Address, writable: bool) -> Any:
+def _duckdb_limits(options: Options, cleanup: ExitStack) -> dict[str, str]:
+    """DuckDB runs in this process. Left alone it caches the whole file, and spills beside it."""
+    limits = {} if options.threads is None else {"threads": str(options.threads)}
+    if options.memory_limit is None:
+        return limits
+    scratch = cleanup.enter_context(tempfile.TemporaryDirectory(dir=options.temp_dir))
+    threads = str(min(options.threads or _DUCKDB_LEAN_THREADS, _DUCKDB_LEAN_THREADS))
+    return {"threads": threads, "memory_limit": _DUCKDB_LEAN_MEMORY, "temp_directory": scratch}
+
+
+def _connect(address: Address, writable: bool, limits: dict[str, str]) -> Any:
     driver = import_extra(f"adbc_driver_{address.driver}.dbapi", address.driver)
     if address.driver == "postgresql":
         return driver.connect(address.location)
@@ -131,7 +158,7 @@ def _connect(address: Address, writable: bool) -> Any:
         return driver.connect(str(path))
     manager = import_extra("adbc_driver_manager.dbapi", "duckdb")
     library = import_extra("adbc_driver_duckdb", "duckdb").driver_path()
-    settings = {"path": str(path), "access_mode": "READ_ONLY"}
+    settings = {"path": str(path), "access_mode": "READ_ONLY", **limits}
     try:
         return manager.connect(library, entrypoint="duckdb_adbc_init", db_kwargs=settings)
     except manager.Error as error:

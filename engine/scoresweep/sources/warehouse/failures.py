@@ -13,7 +13,8 @@ _USERS_STATES = ("0A", "21", "22", "23", "25", "28", "3D", "3F", "42")
 # Drivers give no SQLSTATE while connecting or streaming, and the embedded ones never do.
 _USERS_WORDS = re.compile(
     r"(Binder|Catalog|Constraint|Conversion|Invalid Input|Out of Range|Parser) Error"
-    r"|authentication failed|no password supplied|does not exist|unexpected spaces|invalid (URI|\w+ value|percent)"
+    r"|authentication failed|no password supplied|does not exist"
+    r"|unexpected spaces|invalid (URI|\w+ value|percent)"
     r"|division by zero|invalid input|out of range|more than one row|cannot take"
     r"|\[SQLite\] Failed to prepare(?!.*locked)|constraint failed|not a (valid \w+ )?database"
     r"|malformed|read-only transaction"

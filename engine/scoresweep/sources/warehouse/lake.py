@@ -46,9 +46,13 @@ def open_lake(data: Any, options: Options) -> pl.LazyFrame | None:
     paths = [str(os.fspath(path)) for path in several]
     at_version = "" if options.version is None else f" at version {options.version}"
     with _opening(redact(paths[0], options) + at_version, options):
-        if paths[0].startswith(_CATALOG):
+        if is_catalog(data):
             return _scan_iceberg(_from_catalog(paths[0].removeprefix(_CATALOG), options), options)
         return _scan_paths([_absolute(path) for path in paths], options)
+
+
+def is_catalog(data: Any) -> bool:
+    return isinstance(data, str) and data.startswith(_CATALOG)
 
 
 def _scan_paths(paths: list[str], options: Options) -> pl.LazyFrame | None:

@@ -89,9 +89,9 @@ def _remote(path: str, options: Options) -> Iterator[tuple[str, str]]:
     patterns = [f"{root}/_delta_log/*"]
     if wildcard or not _DATA_FILE.search(path):
         patterns += [f"{re.sub('(?<!/)/data$', '', root)}/metadata/*", f"{root}/.hoodie/*"]
-        folders = path.rpartition("/")[0].removesuffix("/**") if wildcard else path
-        if not wildcard or folders != folder or "**" in path:
-            patterns.append(f"{folders}/**/*.json")
+        if not wildcard or "/" in path[wildcard.start() :]:  # it reaches into other folders
+            first = path[len(folder) + 1 :].partition("/")[0].replace("**", "*")
+            patterns.append(f"{folder}/{first}/**/*.json" if first else f"{folder}/**/*.json")
     for file in itertools.chain.from_iterable(_list(pattern, options) for pattern in patterns):
         for name, (log, end) in _LOGS.items():
             table, _, rest = file.rpartition(f"/{log}/")

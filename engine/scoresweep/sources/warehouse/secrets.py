@@ -12,7 +12,7 @@ HIDDEN = "***"
 # hold spaces too, unless what follows the colon is a port. Hiding too much is the lesser harm.
 _PASSWORD = re.compile(
     r"(?<=://)[^\s:/\[]{0,256}:"
-    r"(?P<secret>(?:(?!\d+(?:[/?\s]|$))(?:(?!://).){0,1024})?\S{0,4096})@"
+    r"(?P<secret>\*\*\*|(?:(?!\d+(?:[/?\s]|$))(?:(?!://).){0,1024})?\S{0,4096})@"
 )
 _TOKEN_AS_USER = re.compile(r"https?://(?P<secret>[^\s:/@]+)@", re.IGNORECASE)
 _SECRET_NAME = (

@@ -15,6 +15,7 @@ from scoresweep.errors import InputError, counted
 from scoresweep.progress import announce
 
 _PIECE_BYTES = 4_000_000
+_VIEW_BYTES = 16  # for each text value, which polars' estimate leaves out
 
 
 def spool(
@@ -26,7 +27,8 @@ def spool(
     size = rows = 0
     for frame in frames:
         held.append(frame)
-        size += int(frame.estimated_size()) + 16 * frame.height * frame.dtypes.count(pl.String)
+        views = _VIEW_BYTES * frame.height * frame.dtypes.count(pl.String())
+        size += int(frame.estimated_size()) + views
         rows += frame.height
         announce(f"Fetched {counted(rows, 'row')}")
         if size > (_PIECE_BYTES if disk else most_bytes):

@@ -33,7 +33,7 @@ def read_database(data: Any, request: Request, options: Options, groupable: bool
     """
     if options.version is not None:
         raise InputError("`version` is for Delta and Iceberg tables, and this is a database.")
-    with open_database(data) as database, database.attempting("read from"):
+    with open_database(data, options) as database, database.attempting("read from"):
         relation, schema = _find_relation(database, options)
         subject = f"table {options.table!r}" if options.query is None else "the query"
         origin = f"{subject} of {database.origin}"
