@@ -4,12 +4,14 @@ import itertools
 import math
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from datetime import date
 from decimal import ROUND_FLOOR, Context, Decimal, InvalidOperation
 from typing import Any
 
 import polars as pl
 
+from scoresweep.columns.request import key_alias
 from scoresweep.errors import InputError
 from scoresweep.options import Options
 from scoresweep.shaping.quantiles import quantile_gaps
@@ -25,6 +27,17 @@ _RULES = (
     "Use rising edges (18,40,65), quantiles (q5) or, for times, a period (1d, 1w, 1mo, 1q, 1y)."
 )
 _FEW_EDGES = 16  # up to here, comparing with each edge beats a search
+
+
+def with_bins(table: Table, options: Options) -> Table:
+    """The table with the columns in `options.bin` replaced by their bins."""
+    columns, binned = [], {}
+    with table.reading():
+        for name, asked in options.bin.items():
+            rule = resolve_rule(table, key_alias(name), name, asked, options)
+            columns.append(bin_cohort(table, key_alias(name), name, rule, options))
+            binned[name] = rule, _values(table, key_alias(name), name)[1]
+        return replace(table, rows=table.rows.with_columns(columns), binned=binned)
 
 
 def bin_cohort(table: Table, alias: str, name: str, rule: Any, options: Options) -> pl.Expr:

@@ -42,3 +42,5 @@ class Table:
     estimate_rows: Callable[[], int | None] = lambda: None  # from metadata, ignoring `where`
     reading: Callable[[], AbstractContextManager[object]] = nullcontext
     facts: Mapping[str, int] = field(default_factory=dict)  # such as matched and unmatched rows
+    # For each binned column, the rule that gives these bins on any data, and the type it cut.
+    binned: Mapping[str, tuple[str, pl.DataType]] = field(default_factory=dict)
