@@ -88,6 +88,7 @@ class Command(click.Command):
                 from scoresweep_cli.emit import Output
 
                 ctx.obj = Output(**for_output, confidence=keywords.get("confidence", 0.95))
+                ctx.obj.check_database(keywords.get("data"), keywords.get("table"))
             with messages.reporting(self.as_flags, quiet=bool(keywords.pop("quiet", False))):
                 ctx.invoke(self.callback, **keywords)  # type: ignore[arg-type]
         except InputError as error:
@@ -101,7 +102,7 @@ class Command(click.Command):
             f"{p.sets[0]}={p.sets[1]}": p.opts[-1]
             for p in self.params
             if isinstance(p, Option) and p.sets
-        }
+        } | {f"{p.name}=False": p.secondary_opts[0] for p in self.params if p.secondary_opts}
 
         def respell(match: re.Match[str]) -> str:
             name, value = match[1], match[2]

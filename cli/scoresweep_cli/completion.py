@@ -11,8 +11,9 @@ _PLAIN_NAME = re.compile(r"\w[\w.-]*")
 
 
 def columns(ctx: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
-    """The columns of DATA, if it is a local Parquet, Arrow or CSV file. Commas start a new name."""
-    data = ctx.params.get("data")
+    """The columns of DATA, if it is a local file or folder. A comma starts a new name."""
+    # While a flag still lacks its value, click leaves the arguments unassigned.
+    data = ctx.args or ctx.params.get("data")
     before, comma, start = typed.rpartition(",")
     with suppress(Exception):  # a Tab that finds nothing must not print an error
         names = _column_names(Path(data[0] if isinstance(data, list) else str(data)).expanduser())
@@ -27,15 +28,7 @@ def columns(ctx: click.Context, parameter: click.Parameter, typed: str) -> list[
 def _column_names(path: Path) -> list[str]:
     if not (path.is_file() or path.is_dir()):
         return []
-    import polars as pl
+    from scoresweep.options import Options
+    from scoresweep.sources import column_names
 
-    match path.suffix.lower():
-        case ".csv" | ".tsv" as suffix:
-            scan = pl.scan_csv(
-                path, separator="," if suffix == ".csv" else "\t", infer_schema=False
-            )
-        case ".arrow" | ".feather" | ".ipc":
-            scan = pl.scan_ipc(path)
-        case _:
-            scan = pl.scan_parquet(path)
-    return scan.collect_schema().names()
+    return column_names(path, Options())

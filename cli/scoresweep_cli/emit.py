@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, NoReturn
 import click
 
 from scoresweep.errors import InputError, counted
-from scoresweep.output.files import format_of
+from scoresweep.output.files import check_destination, format_of
 from scoresweep.progress import announce, log
 from scoresweep_cli.terminal import messages, screen
 
@@ -44,6 +45,26 @@ class Output:
             raise InputError("--to-database, --to-table and --run-id go together: give all three.")
         if not (self.format or self.output or self.to_database):
             self.format = "table"
+
+    def check_database(self, data: object, table: str | None) -> None:
+        """Refuse a database that cannot be one, and the table that is being read."""
+        if not self.to_database:
+            return
+        from scoresweep.sources.warehouse.addresses import find_address
+
+        target, source = find_address(self.to_database), find_address(data)
+        if target is None:
+            raise InputError(
+                f"{self.to_database!r} is no database. Give --to-database a postgresql:// address, "
+                "or a .duckdb or .sqlite file."
+            )
+        if target.driver != "postgresql":
+            check_destination(target.location)
+        is_source = source and os.path.realpath(source.location) == os.path.realpath(
+            target.location
+        )
+        if is_source and (table or "").casefold() == str(self.to_table).casefold():
+            raise InputError(f"The table {self.to_table!r} is the input. Name another --to-table.")
 
     @property
     def is_for_programs(self) -> bool:

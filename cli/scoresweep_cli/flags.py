@@ -92,7 +92,7 @@ SHARED: dict[str, dict[str, dict[str, Any]]] = {
             "Cohorts from numbers or times: age=18,40,65, income=q5, scored_at=1w.",
             gather=list,
         ),
-        "--no-overall": _switch("Leave out the result for all data.", sets=("overall", False)),
+        "--overall/--no-overall": {"help": "Whether to give the result for all data as well."},
         "--min-size": _value("ROWS", "Withhold cohorts with fewer rows.", type=int),
     },
     "Intervals": {

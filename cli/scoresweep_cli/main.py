@@ -5,14 +5,14 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from pathlib import Path
+from pkgutil import iter_modules
 from typing import NoReturn
 
 import click
 
 import scoresweep
 from scoresweep.errors import suggestion
-from scoresweep_cli import process
+from scoresweep_cli import commands, process
 from scoresweep_cli.command import COMPLETE_VARIABLE, PROGRAM, write_examples
 from scoresweep_cli.terminal import messages
 
@@ -24,7 +24,7 @@ class Commands(click.Group):
     """The files in `commands/`, each imported only when it is needed."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(file.stem for file in Path(__file__).with_name("commands").glob("[a-z]*.py"))
+        return [module.name for module in iter_modules(commands.__path__) if module.name[0] != "_"]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):

@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 SECONDS_TO_UNWIND = 10
-_SECONDS_BETWEEN_NUDGES = 0.1
+_SECONDS_BETWEEN_NUDGES = 0.05
 _received: list[int] = []
 
 
@@ -80,8 +80,8 @@ def _insist(wakeups: int) -> None:
     _received.insert(0, number)
     deadline = time.monotonic() + SECONDS_TO_UNWIND
     while time.monotonic() < deadline:
-        time.sleep(_SECONDS_BETWEEN_NUDGES)
         for nudge in (signal.SIGINT, signal.SIGTERM):
+            time.sleep(_SECONDS_BETWEEN_NUDGES)
             signal.pthread_kill(threading.main_thread().ident or 0, nudge)
     atexit._run_exitfuncs()
     os._exit(128 + number)

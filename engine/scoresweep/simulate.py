@@ -31,7 +31,7 @@ _BASE_LOG_ODDS = -4.65
 
 
 def fraud_scores(rows: int = 200_000, *, seed: int = 0) -> pl.DataFrame:
-    """Twelve weeks of payments, about 1.5% of them fraud, scored by two models.
+    """Twelve weeks of payments, a little over 1% of them fraud, scored by two models.
 
     Both scores are calibrated probabilities, and `challenger` ranks better than `champion`. Both
     do worse in Brazil, and much worse on app payments in Great Britain. New Zealand and Iceland

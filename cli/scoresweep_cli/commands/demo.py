@@ -53,14 +53,14 @@ def demo(folder: str = "scoresweep-demo", rows: int = 200_000) -> None:
     announce("Simulating payments")
     write_table(fraud_scores(rows), path)
 
-    metrics = ["roc_auc", "average_precision"]
+    models, metrics = ["champion", "challenger"], ["roc_auc", "average_precision"]
     result = scoresweep.evaluate(
-        str(path), label="is_fraud", score=["champion", "challenger"], by="country"
+        path, label="is_fraud", score=models, by="country", metrics=metrics
     )
     data = f"{shlex.quote(str(path))} --label is_fraud"
-    tell(f"Wrote {rows:,} simulated card payments to {path}, and ran:", "")
-    _show_command(f"evaluate {data} {BOTH} --by country")
-    emit(result, columns=["n", "positives", *metrics])
+    tell(f"Wrote {rows:,} simulated card payments to {path}.", "")
+    _show_command(f"evaluate {data} {BOTH} --by country --metrics {','.join(metrics)}")
+    emit(result)
     tell("", "Try next:", "")
     for question, verb, options in NEXT_STEPS:
         tell(f"  # {question}")

@@ -7,6 +7,7 @@ from scoresweep_cli.emit import emit
 
 # With several cohorts, these would make the default table several screens long.
 SECONDARY = ("prevalence", "roc_auc_se", "accuracy", "specificity", "fnr", "npv", "mcc")
+SECONDARY_AT_THRESHOLD = ("ks", "max_f1", "max_f1_threshold")
 
 
 @command(
@@ -28,5 +29,7 @@ def evaluate(data: Any, **options: Any) -> None:
     DATA is a file, folder, pattern or URI, or - for standard input.
     """
     result = scoresweep.evaluate(data, **options)
-    shows_all = "metrics" in options or result.height <= 2
-    emit(result, columns=[name for name in result.columns if shows_all or name not in SECONDARY])
+    hidden = {*SECONDARY, *(SECONDARY_AT_THRESHOLD if "threshold" in result.columns else ())}
+    if "metrics" in options or result.height <= 2:
+        hidden = set()
+    emit(result, columns=[name for name in result.columns if name not in hidden])

@@ -31,6 +31,15 @@ class Column:
     def within(self, limit: int) -> "Column":
         return replace(self, limit=max(limit, 8))
 
+    def folded(self) -> "Column":
+        """With a heading that is wider than the cells broken into two lines."""
+        heading = self.heading
+        breaks = [at + 1 for at, mark in enumerate(heading[:-1]) if mark in "_@"]
+        if not breaks or len(heading) <= max(map(cell_width, self.cells), default=0):
+            return self
+        middle = min(breaks, key=lambda at: abs(2 * at - len(heading)))
+        return replace(self, heading=f"{heading[:middle]}\n{heading[middle:]}")
+
     def rows(self, kept: Sequence[int]) -> "Column":
         return replace(self, cells=[self.cells[row] for row in kept])
 
@@ -50,13 +59,23 @@ def total_width(columns: Sequence[Column]) -> int:
 
 
 def panels(columns: Sequence[Column], room: int) -> list[list[Column]]:
-    """The columns in order, in as few groups as fit `room` each."""
+    """The columns in as few groups as fit `room` each. Headings fold where that saves a group."""
+    return min(_packed(columns, room), _packed([c.folded() for c in columns], room), key=len)
+
+
+def _packed(columns: Sequence[Column], room: int) -> list[list[Column]]:
     groups: list[list[Column]] = []
     for column in (column.within(room) for column in columns):
         if groups and total_width([*groups[-1], column]) <= room:
             groups[-1].append(column)
         else:
             groups.append([column])
+    # A last panel of one column is not worth its lines, if an earlier one has space for it.
+    if len(groups) > 2 and len(groups[-1]) == 1:
+        for group in reversed(groups[:-1]):
+            if total_width([*group, *groups[-1]]) <= room:
+                group += groups.pop()
+                break
     return groups
 
 
@@ -74,6 +93,8 @@ def draw(columns: Sequence[Column], titles: Mapping[int, str]) -> list[str]:
         [part for line in column.heading_lines for part in _wrapped(line, width)]
         for column, width in zip(columns, widths, strict=True)
     ]
+    depth = max(map(len, headings))
+    headings = [[""] * (depth - len(heading)) + heading for heading in headings]
     drawn = [click.style(line, bold=True) for line in lines(headings) if line]
     drawn.append(click.style("-" * total_width(columns), dim=True))
     for row, cells in enumerate(zip(*(column.cells for column in columns), strict=True)):

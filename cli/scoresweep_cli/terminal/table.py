@@ -8,10 +8,20 @@ import polars as pl
 
 from scoresweep.output.escape import printable
 from scoresweep_cli.terminal import cells, screen
+from scoresweep_cli.terminal.cohorts import name_cohorts
 from scoresweep_cli.terminal.grid import GAP, Column, draw, panels, total_width
 
 MOST_ROWS_ON_SIDE = 3
 _INDENT = "  "
+
+
+@dataclass(frozen=True)
+class Place:
+    """A row's grouping (blank for all data), cohort and footnote mark."""
+
+    grouping: str
+    cohort: str
+    mark: str
 
 
 @dataclass
@@ -34,7 +44,7 @@ def render(
     """The lines for `frame`, which holds the first of `total_rows` rows."""
     if frame.is_empty():
         return ["No rows."]
-    groupings, cohorts, cohort_columns = _cohorts(frame)
+    groupings, cohorts, cohort_columns = name_cohorts(frame)
     rest = [name for name in frame.columns if name not in ("grouping", "note", *cohort_columns)]
     bounds = {
         f"{name}_{end}" for name in rest if _has_interval(frame, name) for end in ("lo", "hi")
@@ -48,8 +58,11 @@ def render(
 
     marks, footnotes = _footnotes(frame)
     blocks = _blocks(frame, wanted, keys)
-    lines = _on_side(blocks, groupings, cohorts, marks, width) or [
-        line for block in blocks for line in _upright(block, groupings, cohorts, marks, width)
+    places = list(map(Place, groupings, cohorts, marks))
+    lines = _on_side(blocks, places, width) or [
+        line
+        for block in blocks
+        for line in _upright(block, places, width, merge=block is not blocks[-1])
     ]
     remarks = []
     if confidence and any(_has_interval(frame, name) for name in wanted):
@@ -71,49 +84,12 @@ def _has_interval(frame: pl.DataFrame, name: str) -> bool:
     return f"{name}_lo" in frame.columns and f"{name}_hi" in frame.columns
 
 
-def _cohorts(frame: pl.DataFrame) -> tuple[list[str], list[str], list[str]]:
-    """Each row's grouping (blank for all data) and cohort, and the columns that these replace."""
-    names = frame.columns
-    if "grouping" not in names:
-        return [""] * frame.height, [""] * frame.height, []
-    start = names.index("grouping") + 1
-    candidates = names[start : names.index("score_column") if "score_column" in names else None]
-    used = {grouping: _columns_of(grouping, candidates) for grouping in set(frame["grouping"])}
-    replaced = [
-        name
-        for name in candidates
-        if any(name in columns for columns in used.values())
-        or ("score_column" in names and frame.get_column(name).is_null().all())
-    ]
-    values = {name: cells.exact(frame.get_column(name)) for name in replaced}
-    groupings, cohorts = [], []
-    for row, grouping in enumerate(frame["grouping"]):
-        parts = [cells.cohort_name(values[name][row]) for name in used[grouping]]
-        groupings.append(printable(grouping.replace(",", " / ")) if parts else "")
-        cohorts.append(" / ".join(parts) if parts else printable(grouping))
-    return groupings, cohorts, replaced
-
-
-def _columns_of(grouping: str, candidates: list[str]) -> list[str]:
-    places: dict[int, str] = {}
-    for name in candidates:
-        for spelling in (name, name.removeprefix("by_")):
-            if (place := f",{grouping},".find(f",{spelling},")) >= 0:
-                places.setdefault(place, name)
-                break
-    return [places[place] for place in sorted(places)]
-
-
-def _footnotes(frame: pl.DataFrame) -> tuple[list[list[int]], list[str]]:
-    """Each row's footnote numbers, and the footnotes."""
-    numbers: dict[str, int] = {}
+def _footnotes(frame: pl.DataFrame) -> tuple[list[str], list[str]]:
+    """Each row's footnote mark, and the footnotes."""
+    known: dict[str, str] = {}
     notes = frame["note"].to_list() if "note" in frame.columns else [None] * frame.height
-    marks = [[numbers.setdefault(note, len(numbers) + 1)] if note else [] for note in notes]
-    return marks, [f"({number}) {printable(note)}" for note, number in numbers.items()]
-
-
-def _mark(numbers: Sequence[int]) -> str:
-    return "".join(f"({number})" for number in numbers)
+    marks = [known.setdefault(note, f"({len(known) + 1})") if note else "" for note in notes]
+    return marks, [f"{mark} {printable(note)}" for note, mark in known.items()]
 
 
 def _blocks(frame: pl.DataFrame, wanted: list[str], keys: Sequence[str]) -> list[Block]:
@@ -145,35 +121,31 @@ def _caption(captions: list[str]) -> list[str]:
     return screen.paragraph(", ".join(captions)) if captions else []
 
 
-def _upright(
-    block: Block, groupings: list[str], cohorts: list[str], marks: list[list[int]], width: int
-) -> list[str]:
-    alike: dict[tuple[str, ...], list[int]] = {}
-    for row, place in enumerate(zip(groupings, cohorts, strict=True)):
+def _upright(block: Block, places: list[Place], width: int, *, merge: bool) -> list[str]:
+    """The block in panels. With `merge`, rows that differ only in later blocks appear once."""
+    alike: dict[object, list[int]] = {}
+    for row, place in enumerate(places):
         spelled = (column.cells[row] for column in (*block.keys, *block.figures))
-        # Without a cohort or key, rows that read the same are still different rows.
-        is_named = any(cohorts) or block.keys
-        alike.setdefault((*place, *spelled) if is_named else (str(row),), []).append(row)
+        alike.setdefault((place.grouping, place.cohort, *spelled) if merge else row, []).append(row)
     rows = [same[0] for same in alike.values()]
-    shared_marks = [
-        _mark([n for n in marks[same[0]] if all(n in marks[row] for row in same)])
+    marks = [
+        places[same[0]].mark if len({places[row].mark for row in same}) == 1 else ""
         for same in alike.values()
     ]
 
     titles, names = {}, []
-    for index, row in enumerate(rows):
-        before = rows[index - 1] if index else None
-        is_new_grouping = before is None or groupings[before] != groupings[row]
-        if is_new_grouping and groupings[row]:
-            titles[index] = groupings[row]
-        is_new = before is None or is_new_grouping or cohorts[before] != cohorts[row]
-        name = _INDENT + cohorts[row] if groupings[row] else cohorts[row]
-        names.append(name if is_new or not block.keys else "")
+    before = Place("", "", "")
+    for index, place in enumerate(places[row] for row in rows):
+        if place.grouping and place.grouping != before.grouping:
+            titles[index] = place.grouping
+        is_repeat = (place.grouping, place.cohort) == (before.grouping, before.cohort)
+        names.append("" if is_repeat else _INDENT * bool(place.grouping) + place.cohort)
+        before = place
     keys = [key.rows(rows) for key in block.keys]
-    if any(groupings) or len(set(cohorts)) > 1:
+    if titles or len({place.cohort for place in places}) > 1:
         keys.insert(0, Column("", names))
     keys = _narrowed(keys, width * 3 // 5)
-    notes = [Column("", shared_marks)] if any(shared_marks) else []
+    notes = [Column("", marks)] if any(marks) else []
     room = width - total_width([*keys, *notes]) - GAP
     lines = _caption(block.captions)
     for panel in panels([figure.rows(rows) for figure in block.figures], room) or [[]]:
@@ -191,23 +163,22 @@ def _narrowed(keys: list[Column], room: int) -> list[Column]:
     return keys
 
 
-def _on_side(
-    blocks: list[Block],
-    groupings: list[str],
-    cohorts: list[str],
-    marks: list[list[int]],
-    width: int,
-) -> list[str]:
+def _on_side(blocks: list[Block], places: list[Place], width: int) -> list[str]:
     """One line per figure, if the rows are few, too wide for one panel, and fit this way."""
     figures = [figure for block in blocks for figure in block.figures]
     keys = blocks[-1].keys
-    if len(cohorts) > MOST_ROWS_ON_SIDE or total_width([*keys, *figures]) + 10 <= width:
+    names = [f"{p.grouping}: {p.cohort}" if p.grouping else p.cohort for p in places]
+    if (
+        len(places) > MOST_ROWS_ON_SIDE
+        or total_width([Column("", names), *keys, *figures]) <= width
+    ):
         return []
     columns = [Column("", [figure.heading for figure in figures])]
-    for row, (grouping, cohort) in enumerate(zip(groupings, cohorts, strict=True)):
-        heading = [f"{grouping}: {cohort}" if grouping else cohort]
-        heading += [f"{k.heading} " * k.is_figure + k.cells[row] for k in keys]
-        heading[-1] = f"{heading[-1]} {_mark(marks[row])}".strip()
+    for row, place in enumerate(places):
+        heading = [f"{key.heading} " * key.is_figure + key.cells[row] for key in keys]
+        if not keys or any(place.grouping for place in places):
+            heading.insert(0, names[row])
+        heading[-1] = f"{heading[-1]} {place.mark}".strip()
         columns.append(Column("\n".join(heading), [f.cells[row].strip() for f in figures]))
     if total_width(columns) > width:
         return []

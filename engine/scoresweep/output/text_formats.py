@@ -37,7 +37,9 @@ class TextWriter:
             self._send(self._header(frame))
             self._has_header = True
         for rows in frame.iter_slices(ROWS_PER_SLICE):
-            self._send(self._body(pl.DataFrame([_writable(column) for column in rows])))
+            # Under other names, because polars reads a name such as `*` as a pattern.
+            columns = [_writable(column.alias(str(place))) for place, column in enumerate(rows)]
+            self._send(self._body(pl.DataFrame(columns), frame.columns))
             self._has_rows = True
 
     def finish(self) -> None:
@@ -51,19 +53,19 @@ class TextWriter:
             lines = [map(markdown_text, frame.columns), rules]
             return "".join(f"| {' | '.join(cells)} |\n" for cells in lines).encode()
         if self._format in ("csv", "tsv"):
-            return self._body(pl.DataFrame([frame.columns], orient="row"))
+            return self._body(pl.DataFrame([frame.columns], orient="row"), frame.columns)
         return b""
 
-    def _body(self, rows: pl.DataFrame) -> bytes:
+    def _body(self, rows: pl.DataFrame, names: list[str]) -> bytes:
         match self._format:
             case "csv" | "tsv":
                 safe = pl.DataFrame([_spreadsheet_safe(column) for column in rows])
                 return _delimited(safe, separator="," if self._format == "csv" else "\t")
             case "ndjson":
-                return _json_lines(rows)
+                return _json_lines(rows, names)
             case "json":
                 opening = b",\n" if self._has_rows else b"[\n"
-                return opening + _json_lines(rows)[:-1].replace(b"\n", b",\n")
+                return opening + _json_lines(rows, names)[:-1].replace(b"\n", b",\n")
             case "markdown":
                 return _joined([_markdown_cells(column) for column in rows], "| ", " | ", " |")
         raise ValueError(f"unknown text format {self._format!r}")
@@ -87,9 +89,8 @@ def _delimited(rows: pl.DataFrame, **dialect: str) -> bytes:
 
 
 def _joined(cells: list[pl.Series], opening: str, separator: str, closing: str) -> bytes:
-    columns = pl.DataFrame({str(index): column for index, column in enumerate(cells)})
     line = opening + pl.concat_str(pl.all(), separator=separator) + closing
-    return _delimited(columns.select(line), quote_style="never")
+    return _delimited(pl.DataFrame(cells).select(line), quote_style="never")
 
 
 def _spreadsheet_safe(column: pl.Series) -> pl.Series:
@@ -103,16 +104,18 @@ def _spreadsheet_safe(column: pl.Series) -> pl.Series:
 
 
 def _apply(column: pl.Series, expression: pl.Expr) -> pl.Series:
-    # Under a fixed name, because polars reads a name such as `*` as a pattern.
     return column.to_frame("text").select(expression).to_series().alias(column.name)
 
 
-def _json_lines(rows: pl.DataFrame) -> bytes:
+def _json_lines(rows: pl.DataFrame, names: list[str]) -> bytes:
     if all(column.is_finite().all() for column in rows if column.dtype.is_float()):
         buffer = io.BytesIO()
-        rows.write_ndjson(buffer)
+        pl.DataFrame(list(map(pl.Series.alias, rows, names))).write_ndjson(buffer)
         return buffer.getvalue()
-    members = [json.dumps(c.name, ensure_ascii=False) + ":" + _json_values(c) for c in rows]
+    members = [
+        json.dumps(name, ensure_ascii=False) + ":" + _json_values(column)
+        for name, column in zip(names, rows, strict=True)
+    ]
     return _joined(members, "{", ",", "}")
 
 

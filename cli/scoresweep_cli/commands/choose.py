@@ -1,0 +1,78 @@
+from typing import Any
+
+import click
+
+from scoresweep.errors import InputError
+from scoresweep.progress import log
+from scoresweep_cli import completion, flags
+from scoresweep_cli.command import command, option
+from scoresweep_cli.emit import Output, emit, fail
+from scoresweep_cli.terminal import screen
+
+SHOWN = ("status", "rank", "n", "positives", "threshold_min", "threshold_max", "tp", "fp", "fn")
+USUAL_METRICS = ("precision", "recall", "fpr")
+
+
+@command(
+    "choose scores.parquet --label is_fraud --score champion,challenger",
+    "choose scores.parquet --label is_fraud --score champion --maximize precision "
+    "--subject-to 'recall>=0.8' --guarantee 0.95 --save policy.json",
+    "choose scores.parquet --label is_fraud --score champion --costs fp=1,fn=20 --by country "
+    "--per-cohort --sql",
+)
+@flags.data
+@option("--maximize", metavar="METRIC", help="The objective. Default: f1.")
+@option("--minimize", metavar="METRIC", help="The objective. Default with --costs: cost.")
+@option(
+    "--subject-to",
+    metavar="BOUND",
+    gather=list,
+    help="A constraint, such as 'recall>=0.95'. With --by, for every cohort. Repeatable.",
+)
+@option(
+    "--guarantee",
+    metavar="CHANCE",
+    type=float,
+    help="Make the constraints hold for new data too, with this probability.",
+)
+@option("--per-cohort", is_flag=True, help="Give each cohort its own threshold.")
+@flags.at
+@option(
+    "--fold",
+    metavar="COLUMN",
+    shell_complete=completion.columns,
+    help="Cross-validate over the values of this column.",
+)
+@option("--test", metavar="DATA", reads=True, help="Try the choice on this second data set.")
+@option("--save", metavar="FILE", writes=True, help="Store the decision, for use with --policy.")
+@option("--sql", is_flag=True, help="Print the best model's rule as SQL, in place of the table.")
+@flags.metrics
+@flags.shared()
+@flags.output()
+def choose(data: Any, **options: Any) -> None:
+    """Which threshold, and which model?
+
+    DATA is a file, folder, pattern or URI, or - for standard input. Every distinct score is tried,
+    or only the thresholds in --at. The exit code is 1 if none meets the constraints.
+    """
+    from scoresweep.verbs.choose import make_choice
+    from scoresweep_cli.terminal.advice import advice
+
+    if options.get("save") == "-":
+        raise InputError("`save` takes the name of a file.")
+    output, as_sql = click.get_current_context().ensure_object(Output), options.get("sql", False)
+    if as_sql and output.is_for_programs:
+        raise InputError("--sql takes up standard output. Write the table to a file with -o.")
+    if as_sql:
+        output.format = None
+    choice = make_choice(data, **options)
+    metrics = [figure.name for figure in choice.plan.goal.figures]
+    columns = None if "metrics" in options else [*SHOWN, *metrics, *USUAL_METRICS]
+    lines, is_read = advice(choice, options), output.format == "table"
+    emit(choice.table, columns=columns, lines=lines if is_read else ())
+    if as_sql and choice.policy is not None:
+        screen.show(choice.policy.sql().split("\n"))
+    if choice.unserved:
+        fail(None if is_read else lines[0])
+    if not is_read:
+        log.info("%s", "\n".join(lines))

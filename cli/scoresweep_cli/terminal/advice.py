@@ -1,0 +1,86 @@
+"""What `choose` decided, in plain words."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import polars as pl
+
+from scoresweep.errors import counted
+from scoresweep.verbs.choose import TEST, VALIDATION, Choice
+from scoresweep_cli.terminal import cells
+
+
+def advice(choice: Choice, options: Mapping[str, Any]) -> list[str]:
+    """The rule, what it does, why it won, and how far its figures can be trusted."""
+    rows = choice.table.filter(score_column=choice.best)
+    chosen, tried = rows.filter(split=VALIDATION), rows.filter(split=TEST)
+    if choice.unserved:
+        return [_refusal(choice, chosen)]
+    lines = [_rule(choice, chosen, options), *_effect("On this data", chosen), _reason(choice)]
+    if (guarantee := choice.plan.goal.guarantee) is not None:
+        lines.append(
+            f"With probability {guarantee * 100:g}% or more, the constraints hold for the whole "
+            "population from which these rows were drawn."
+        )
+    if len(tried):
+        lines += _effect("On held-out folds" if choice.plan.fold else "On the test data", tried)
+        lines.append("Expect the figures of the split 'test', which had no say in the choice.")
+    elif choice.plan.at is None:
+        lines.append(
+            "These figures are optimistic, since the same rows chose the threshold. "
+            "Check them with --fold or --test."
+        )
+    return lines
+
+
+def _refusal(choice: Choice, chosen: pl.DataFrame) -> str:
+    if choice.plan.own:
+        return f"No threshold meets the constraints in {counted(choice.unserved, 'cohort')}."
+    _, _, detail = (chosen["note"][0] or "").partition("no threshold meets the constraints")
+    return f"No threshold meets the constraints{detail}."
+
+
+def _rule(choice: Choice, chosen: pl.DataFrame, options: Mapping[str, Any]) -> str:
+    comparison = "<=" if options.get("lower_is_positive") else ">="
+    if choice.plan.own:
+        by = " and ".join(choice.plan.own)
+        return f"Flag the rows where {choice.best} {comparison} the threshold of their {by}."
+    threshold = cells.exact(chosen["threshold"].head(1))[0]
+    if threshold is None:
+        return f"Flag nothing: no threshold on {choice.best} does better."
+    return f"Flag the rows where {choice.best} {comparison} {threshold}."
+
+
+def _effect(where: str, rows: pl.DataFrame) -> Iterator[str]:
+    if rows["grouping"][0] != "overall" or rows["tp"][0] is None:
+        return
+    tp, fp, fn, tn = rows.select("tp", "fp", "fn", "tn").row(0)
+    if tp + fp == 0 or tp + fn == 0:
+        return
+    weighted = "" if isinstance(tp, int) else ", by weight,"
+    yield (
+        f"{where}{weighted} that flags {_share(tp + fp, tp + fp + fn + tn)} of the rows and finds "
+        f"{_share(tp, tp + fn)} of the positives; {_share(tp, tp + fp)} of the flagged rows are "
+        "positive."
+    )
+
+
+def _reason(choice: Choice) -> str:
+    plan, objective = choice.plan, choice.plan.goal.objective
+    best = f"the {'highest' if objective.sign > 0 else 'lowest'} {objective.name}"
+    field = "any threshold" if plan.at is None else "the thresholds given"
+    bounds = " and ".join(str(each.check) for each in plan.goal.constraints)
+    terms = f" with {bounds}{' in every cohort' if plan.shared else ''}" if bounds else ""
+    sentence = f"It gives {'each cohort ' if plan.own else ''}{best} of {field}{terms}."
+    models = choice.table["score_column"].n_unique()
+    if models > 1:
+        sentence += (
+            f" Of {models} models none does better{' on held-out folds' if plan.fold else ''}."
+        )
+    return sentence
+
+
+def _share(part: float, whole: float) -> str:
+    """A percentage that is 100% only for the whole."""
+    text = f"{100 * part / whole:.3g}"
+    return "over 99.9%" if text == "100" and part < whole else f"{text}%"

@@ -1,0 +1,69 @@
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import pytest
+
+from scoresweep_cli.main import cli as group
+from scoresweep_cli.reference import updated
+
+ROOT = click.Context(group)
+COMMANDS = group.list_commands(ROOT)
+MANUAL = Path(__file__).parents[2] / "docs" / "cli.md"
+
+
+def test_help_imports_nothing_heavy():
+    program = """
+import sys
+from scoresweep_cli.main import cli, run
+for arguments in [["--help"], *([name, "--help"] for name in cli.list_commands(None))]:
+    assert run(arguments) == 0
+heavy = {"polars", "numba", "numpy", "rich", "pyarrow", "scipy", "plotly", "jinja2"}
+sys.exit(", ".join(heavy & sys.modules.keys()) or 0)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_is_complete_fits_and_its_examples_parse(cli, name):
+    command = group.get_command(ROOT, name)
+    assert command.help and command.examples
+    assert all(p.help for p in command.params if isinstance(p, click.Option))
+    assert max(map(len, cli(name, "--help").out.splitlines())) <= 80
+    for example in command.examples:
+        verb, *arguments = shlex.split(example.partition(" >")[0])
+        group.get_command(ROOT, verb).make_context(verb, arguments, ROOT)
+
+
+def test_the_manual_is_current():
+    manual = MANUAL.read_text(encoding="utf-8")
+    assert manual == updated(manual), "run: python -m scoresweep_cli.reference docs/cli.md"
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("eval", ["evaluate"]),
+        ("evaluate --no-i", ["--no-intervals"]),
+        ("evaluate scores.parquet --by g,", ["g,y", "g,s", "g,g"]),
+        ("evaluate absent.csv --label y", []),
+    ],
+)
+def test_bash_completes(tmp_path, scores, typed, offered):
+    script = f"""
+eval "$(scoresweep completion bash)"
+COMP_WORDS=(scoresweep {typed}); COMP_CWORD={len(typed.split())}
+_scoresweep_completion scoresweep
+echo "${{COMPREPLY[@]}}"
+"""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(
+        ["bash", "-c", script], cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True
+    )
+    assert (done.stdout.decode().split(), done.stderr) == (offered, b"")
