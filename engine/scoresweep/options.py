@@ -148,6 +148,8 @@ def read_options(keywords: Mapping[str, Any]) -> Options:
     for name, needed in _NEEDS.items():
         if name in given and needed not in given:
             raise InputError(f"`{name}` has no effect without `{needed}`.")
+    if given.get("lower_is_positive"):
+        given.setdefault("reduce", "min")  # as otherwise, an entity's most alarming score
     return Options(**given)
 
 

@@ -221,5 +221,7 @@ def test_bad_options(options, message):
 def test_no_rows_and_text_scores():
     with pytest.raises(ss.InputError, match="no rows"):
         evaluate(pl.Series([], dtype=pl.Int64), pl.Series([], dtype=pl.Float64))
+    with pytest.raises(ss.InputError, match="no rows"):
+        evaluate([], [])
     with pytest.raises(ss.InputError, match="'s' holds"):
         evaluate(s=list("abcd"))

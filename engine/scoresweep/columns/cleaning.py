@@ -50,9 +50,16 @@ class Findings:
     faults: Counter[tuple[str, tuple[str, str]]] = field(default_factory=Counter)
     examples: dict[tuple[str, tuple[str, str]], object] = field(default_factory=dict)
 
-    def note(self, column: pl.Series, fault: tuple[str, str], where: Array) -> None:
+    def note(
+        self,
+        column: pl.Series,
+        fault: tuple[str, str],
+        where: Array,
+        stands_for: Array | None = None,
+    ) -> None:
         if where.any():
-            self.faults[column.name, fault] += int(where.sum())
+            rows = where if stands_for is None else stands_for[where]
+            self.faults[column.name, fault] += int(rows.sum())
             self.examples.setdefault((column.name, fault), column[int(where.argmax())])
 
     def add(self, other: "Findings") -> None:
@@ -105,18 +112,26 @@ class Cleaner:
 
     def clean(self, batch: pl.DataFrame) -> Chunk:
         batch = self.present(batch)
-        findings = Findings(rows=len(batch))
+        # A database may have grouped equal rows; messages count the rows that the user knows.
+        grouped = COUNT in batch and COUNT not in self.request
+        stands_for = batch[COUNT].cast(pl.Int64).to_numpy() if grouped else None
+        findings = Findings(rows=len(batch) if stands_for is None else int(stands_for.sum()))
         gaps: list[Array] = []
 
         def lacking(column: pl.Series, where: Array | None) -> list[Array]:
             if where is None:
                 return []
             if self.options.missing == "error":
-                findings.note(column, _MISSING, where)
+                findings.note(column, _MISSING, where, stands_for)
             return [where]
 
         labels = self.labels.read(batch[LABEL])
-        findings.labels.update(labels.seen)
+        sizes_seen = (
+            batch.group_by(LABEL).agg(pl.sum(COUNT)).rows() if grouped else labels.seen.items()
+        )
+        findings.labels.update(
+            {value: int(size) for value, size in sizes_seen if value in labels.seen}
+        )
         if labels.missing is not None:
             excused = batch[UNLABELLED].to_numpy() if UNLABELLED in batch else np.False_
             gaps += lacking(batch[LABEL], labels.missing & ~excused)

@@ -86,7 +86,9 @@ class LabelReader:
         classes = ["" if value is None else class_of(value) for value in values]
 
         def rows_of(wanted: set[str] | frozenset[str]) -> Array:
-            chosen = values.filter([name in wanted for name in classes]).drop_nulls()
+            chosen = values.filter(
+                np.array([name in wanted for name in classes], bool)
+            ).drop_nulls()
             hits = labels == chosen if len(chosen) == 1 else labels.is_in(chosen.implode())
             return hits.fill_null("" in wanted).to_numpy()
 
