@@ -89,8 +89,9 @@ def _delimited(rows: pl.DataFrame, **dialect: str) -> bytes:
 
 
 def _joined(cells: list[pl.Series], opening: str, separator: str, closing: str) -> bytes:
+    columns = pl.DataFrame({str(place): column for place, column in enumerate(cells)})
     line = opening + pl.concat_str(pl.all(), separator=separator) + closing
-    return _delimited(pl.DataFrame(cells).select(line), quote_style="never")
+    return _delimited(columns.select(line), quote_style="never")
 
 
 def _spreadsheet_safe(column: pl.Series) -> pl.Series:
