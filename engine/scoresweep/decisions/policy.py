@@ -13,7 +13,6 @@ from scoresweep.decisions.policy_file import (
     CohortColumn,
     Document,
     Model,
-    Rule,
     read_document,
     write_document,
 )
@@ -52,7 +51,7 @@ class Policy(Thresholds):
         """`options` with what the policy implies. `keywords` names those that the user gave."""
         bins = dict(options.bin)
         for column in self.document.cohort_columns:
-            if column.bin and _spelled(bins.get(column.name)) in (None, column.bin_as_asked):
+            if column.bin and spelled_bin(bins.get(column.name)) in (None, column.bin_as_asked):
                 bins[column.name] = column.bin
         implied = {
             name: value
@@ -91,7 +90,7 @@ class Policy(Thresholds):
             (f"`{name}`", own, getattr(options, name)) for name, own in self._settings().items()
         ]
         for column in self.document.cohort_columns:
-            given = _spelled(options.bin.get(column.name))
+            given = spelled_bin(options.bin.get(column.name))
             pairs.append((f"`bin` for {column.name!r}", column.bin, given))
         for option, own, given in pairs:
             if own != given:
@@ -140,12 +139,6 @@ def load_policy(policy: FilePath | Policy) -> Policy:
     return Policy(document, rules)
 
 
-def stored(score: str, rules: Rules) -> Model:
-    """One model's rules as they go into a file."""
-    rows = [Rule(cohort=row[:-1], threshold=row[-1]) for row in rules.table.iter_rows()]
-    return Model(score=score, type=rules.score_type, thresholds=rows)
-
-
 def _read_rules(model: Model, columns: tuple[CohortColumn, ...]) -> Rules:
     cohorts = {rule.cohort for rule in model.thresholds}
     if {len(c) for c in cohorts} != {len(columns)} or len(cohorts) < len(model.thresholds):
@@ -163,7 +156,7 @@ def _read_rules(model: Model, columns: tuple[CohortColumn, ...]) -> Rules:
     return Rules(tuple(column.name for column in columns), table, model.type)
 
 
-def _spelled(rule: Any) -> str | None:
+def spelled_bin(rule: Any) -> str | None:
     """A rule of `bin` as text without spaces around its edges."""
     if rule is None:
         return None

@@ -8,10 +8,11 @@ import numpy as np
 import polars as pl
 
 from scoresweep.columns.scale import as_shared_type, read_threshold, shared_type
-from scoresweep.errors import InputError, counted, listing
+from scoresweep.errors import InputError, listing
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.ranges import keys_of
 from scoresweep.measuring.thresholds import Cuts, Fixed, Thresholds, confusion_at
+from scoresweep.metrics.registry import CELLS
 from scoresweep.options import Grouping
 
 
@@ -31,7 +32,7 @@ def threshold_text(thresholds: pl.Series) -> pl.Series:
 def cohort_texts(cohorts: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
     """These columns as text, named by position, so that no name is read as a pattern."""
     texts = {str(at): as_text(cohorts.get_column(name)) for at, name in enumerate(columns)}
-    return pl.DataFrame(texts, height=len(cohorts))
+    return pl.DataFrame(texts) if texts else pl.DataFrame(height=len(cohorts))
 
 
 def cohort_name(cohorts: pl.DataFrame, cohort: int) -> str:
@@ -39,6 +40,12 @@ def cohort_name(cohorts: pl.DataFrame, cohort: int) -> str:
     values = cohort_texts(cohorts.slice(cohort, 1), cohorts.columns).row(0)
     spelled = ("null" if value is None else repr(value) for value in values)
     return ", ".join(map("=".join, zip(cohorts.columns, spelled, strict=True)))
+
+
+def rows_of(counts: pl.DataFrame, cells: Sequence[str] = CELLS) -> pl.Series:
+    """How many rows these cells of each confusion matrix hold, whatever their weights."""
+    suffix = "_rows" if "tp_rows" in counts else ""
+    return counts.select(pl.sum_horizontal(cell + suffix for cell in cells)).to_series()
 
 
 def look_up(table: pl.DataFrame, cohorts: pl.DataFrame, columns: Sequence[str]) -> pl.Series:
@@ -98,8 +105,18 @@ class Rules(Thresholds):
 
     def undecided(self, dataset: Dataset, grouping: Grouping) -> pl.Series:
         """Whether each cohort of `grouping` holds a cohort that has no rule."""
-        lacking = self._rows(dataset, self._crossed(grouping)).is_null().to_numpy()
-        ids = self._coarse_ids(dataset, grouping).to_numpy()[lacking]
+        rows = self._rows(dataset, self._crossed(grouping))
+        return self._any_within(dataset, grouping, rows.is_null())
+
+    def flagging(self, dataset: Dataset, grouping: Grouping) -> pl.Series:
+        """Whether each cohort of `grouping` holds a cohort that has a threshold."""
+        rows = self._rows(dataset, self._crossed(grouping))
+        return self._any_within(dataset, grouping, self.table["threshold"][rows].is_not_null())
+
+    def _any_within(self, dataset: Dataset, grouping: Grouping, holds: pl.Series) -> pl.Series:
+        if self._crossed(grouping) == grouping:
+            return holds
+        ids = self._coarse_ids(dataset, grouping).filter(holds).to_numpy()
         return pl.Series(np.bincount(ids, minlength=dataset.cohort_count(grouping)) > 0)
 
     def _crossed(self, grouping: Grouping) -> Grouping:
@@ -137,12 +154,8 @@ class Rules(Thresholds):
 def _require_whole_entities(
     dataset: Dataset, grouping: Grouping, score: str, summed: pl.DataFrame, columns: Grouping
 ) -> None:
-    suffix = "_rows" if dataset.channels.weighted else ""
     whole = Fixed.of(0).confusion(dataset, grouping, score)
-    parts, entities = (
-        sum(int(counts[cell + suffix].sum()) for cell in ("tp", "fp", "fn", "tn"))
-        for counts in (summed, whole)
-    )
+    parts, entities = rows_of(summed).sum(), rows_of(whole).sum()
     if parts != entities:
         raise InputError(
             f"The thresholds differ by {listing(columns)}, which varies within the entities of "

@@ -1,0 +1,138 @@
+"""The thresholds to choose from, with their confusion counts, a block at a time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from scoresweep.columns.scale import Scale
+from scoresweep.decisions.figures import Figure
+from scoresweep.decisions.rules import threshold_text
+from scoresweep.executors.dataset import Dataset
+from scoresweep.executors.steps import Part, Steps
+from scoresweep.kernels.compiling import Array
+from scoresweep.measuring.curves import curve_rows
+from scoresweep.measuring.thresholds import Fixed, cell_columns
+from scoresweep.metrics.registry import CELLS
+from scoresweep.options import Grouping
+
+NOTHING = -1  # the position of flagging nothing, just before the first key
+END = 1 << 64  # just past the last key
+_SLIVER = 1e-100  # of a row
+
+
+class Block(NamedTuple):
+    """Segments of candidates, by cohort. The higher its key, the more a candidate flags."""
+
+    cohort: Array  # of each segment
+    offsets: Array
+    key: Array | None  # None in the first block, whose candidates flag nothing
+    counts: pl.DataFrame
+
+    def values(self, figure: Figure) -> Array:
+        """The figure at each candidate, and NaN where it is undefined."""
+        values = self.counts.with_columns(figure.value)[figure.name]
+        if self.key is None and not figure.gains_from_negatives:
+            # Precision and its kin are 0 here, so that flagging only negatives never beats this.
+            nearly = self.counts.with_columns(fp=pl.lit(_SLIVER)).with_columns(figure.value)
+            values = values.fill_null(nearly[figure.name])
+        return values.to_numpy()
+
+    def located(self, picks: Array) -> pl.DataFrame:
+        """The `cohort` and `position` of some candidates. A position is a key, or NOTHING."""
+        cohort = self.cohort[self.offsets.searchsorted(picks, "right") - 1]
+        keys = np.full(len(picks), NOTHING) if self.key is None else self.key[picks]
+        return pl.DataFrame(
+            {"cohort": cohort.astype(np.int64), "position": pl.Series(keys).cast(pl.Int128)}
+        )
+
+
+@dataclass(frozen=True)
+class Candidates(ABC):
+    dataset: Dataset
+    score: str
+
+    @abstractmethod
+    def scan(
+        self, grouping: Grouping, reduce: Callable[[Block], Part], *, every_score: bool
+    ) -> Iterator[Part]:
+        """Call `reduce` on each block. Without `every_score`, negatives' scores may be skipped."""
+
+    @abstractmethod
+    def thresholds(self, positions: pl.Series) -> pl.Series:
+        """The thresholds at these positions as text, and null for NOTHING."""
+
+
+@dataclass(frozen=True)
+class Observed(Candidates):
+    """Flagging nothing, and every distinct score."""
+
+    figures: Sequence[Figure]
+    counts_rows: bool  # whether numbers of rows are needed beside the weighted counts
+
+    def scan(
+        self, grouping: Grouping, reduce: Callable[[Block], Part], *, every_score: bool
+    ) -> Iterator[Part]:
+        read = {name for figure in self.figures for name in figure.value.meta.root_names()}
+        suffixes = {"", *(name[2:] for name in read if name.startswith(CELLS))}
+        if self.counts_rows:
+            suffixes.add("_rows")
+        scale = self.dataset.scales[self.score] if "threshold" in read else None
+        work = partial(_reduce_steps, reduce, tuple(suffixes), scale, every_score)
+        totals, parts = self.dataset.sweep(grouping, self.score, work, every_score=every_score)
+        ids = np.arange(totals.shape[1] + 1)
+        counts = pl.DataFrame(cell_columns(np.zeros(totals.shape), totals, self.dataset.channels))
+        yield reduce(Block(ids[:-1], ids, None, counts.with_columns(threshold=pl.lit(None, float))))
+        yield from parts
+
+    def thresholds(self, positions: pl.Series) -> pl.Series:
+        keys = positions.clip(0).cast(pl.UInt64).to_numpy()
+        scale = self.dataset.scales[self.score]
+        return threshold_text(scale.decode(keys, (positions != NOTHING).to_numpy()))
+
+
+@dataclass(frozen=True)
+class Typed(Candidates):
+    """The thresholds in `at`, which need no sort. A key is a place in their order."""
+
+    at: Fixed
+
+    @property
+    def _in_order(self) -> Fixed:
+        highest_first = not self.dataset.options.lower_is_positive
+        return Fixed(tuple(sorted(self.at.values, reverse=highest_first)))
+
+    def scan(
+        self, grouping: Grouping, reduce: Callable[[Block], Part], *, every_score: bool
+    ) -> Iterator[Part]:
+        counts, width = (
+            self._in_order.confusion(self.dataset, grouping, self.score),
+            len(self.at.values),
+        )
+        ids = np.arange(self.dataset.cohort_count(grouping) + 1)
+        keys = np.tile(np.arange(width, dtype=np.uint64), len(ids) - 1)
+        yield reduce(Block(ids[:-1], ids * width, keys, counts))
+
+    def thresholds(self, positions: pl.Series) -> pl.Series:
+        return pl.Series(list(map(str, self._in_order.values))).gather(positions.cast(pl.Int64))
+
+
+def _reduce_steps(
+    reduce: Callable[[Block], Part],
+    suffixes: tuple[str, ...],
+    scale: Scale | None,
+    every_score: bool,
+    steps: Steps,
+) -> Part:
+    counts, key, offsets = curve_rows(steps, suffixes), steps.key, steps.offsets
+    if not every_score:
+        on_positives = np.flatnonzero(steps.sums[0, :, 1])
+        counts, key = counts[on_positives], key[on_positives]
+        offsets = on_positives.searchsorted(offsets)
+    if scale is not None:
+        counts = counts.with_columns(threshold=scale.decode(key))
+    return reduce(Block(steps.cohort.astype(np.int64), offsets, np.array(key), counts))

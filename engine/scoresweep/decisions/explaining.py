@@ -1,0 +1,144 @@
+"""Why a threshold is not better, or why there is none: words for `note`."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from scoresweep.decisions.goal import Constraint
+from scoresweep.decisions.problem import Problem
+from scoresweep.decisions.rules import cohort_name, rows_of
+from scoresweep.decisions.search import Search
+from scoresweep.errors import counted
+from scoresweep.measuring.thresholds import Fixed
+from scoresweep.options import OVERALL, Grouping
+
+MOST_NAMED = 3
+
+
+class Binding(NamedTuple):
+    """The cohorts whose constraints stand between a shared threshold and a better one."""
+
+    cohorts: dict[Grouping, pl.Series]
+    text: str
+
+
+def find_binding(problem: Problem, chosen: int, unconstrained: int) -> Binding | None:
+    """The first violations on the way from the chosen position to the unconstrained best."""
+    here = pl.lit(chosen, pl.Int128)
+    # Both are positive for a violation that lies on the way.
+    distance = pl.col("first") - here if unconstrained > chosen else here - pl.col("end") + 1
+    ahead = {
+        key: stretches.select("cohort", distance=distance).filter(pl.col("distance") > 0)
+        for key, stretches in problem.violations.items()
+    }
+    nearest = min((f["distance"].sort()[0] for f in ahead.values() if len(f)), default=None)
+    if nearest is None or nearest > abs(unconstrained - chosen):
+        return None
+    cohorts: dict[Grouping, pl.Series] = {}
+    texts = []
+    for (grouping, number), stretches in ahead.items():
+        ids = stretches["cohort"].filter(stretches["distance"] == nearest)
+        if len(ids):
+            cohorts[grouping] = pl.concat([cohorts.get(grouping, ids.clear()), ids])
+            names = _names(problem, grouping, ids)
+            texts.append(f"{problem.constraints[number].check} binds in {names}")
+    return Binding(cohorts, "; ".join(texts))
+
+
+def shortfall(problem: Problem) -> pl.Series:
+    """For each cohort that is to have a threshold, what to say if none is feasible."""
+    constraints = problem.constraints
+    searches = [problem.search(each.figure, without=i) for i, each in enumerate(constraints)]
+    found = problem.solve(searches + [Search(each.figure) for each in constraints])
+    nearest, lacking = [], []
+    for each, bound, free in zip(constraints, found, found[len(constraints) :], strict=False):
+        is_bound = bound["position"].is_not_null()
+        best = pl.DataFrame([bound[name].zip_with(is_bound, free[name]) for name in free.columns])
+        if problem.plan.shared:
+            value, place = _worst_cohort(problem, each, best["position"])
+        else:
+            value, place = best["merit"].replace(-np.inf, None) * each.figure.sign, ""
+        terms = (
+            pl.when(is_bound)
+            .then(pl.lit(" with the other constraints met"))
+            .otherwise(pl.lit(" on its own"))
+        )
+        shown = (pl.lit(value) + 0.0).round_sig_figs(6).cast(pl.String).str.strip_suffix(".0")
+        name = each.figure.name
+        reached = pl.concat_str(
+            pl.lit(f"{name} "), shown, pl.lit(place), terms if len(constraints) > 1 else pl.lit("")
+        )
+        nearest.append(reached.fill_null(f"{name} is undefined"))
+        if each.claim is not None:
+            lacking.append(_rows_lacking(problem, each))
+
+    guarantee = problem.plan.goal.guarantee
+    margin = f" with the margin that a {guarantee * 100:g}% guarantee needs" if guarantee else ""
+    verdict = pl.lit(f"no threshold meets the constraints{margin}")
+    reachable = pl.lit("nearest: ") + pl.concat_str(nearest, separator=", or ")
+    words = pl.concat_str(verdict, *lacking, reachable, separator="; ", ignore_nulls=True)
+    return pl.select(words).to_series()
+
+
+def _worst_cohort(
+    problem: Problem, constraint: Constraint, position: pl.Series
+) -> tuple[pl.Series, str]:
+    """The constraint's figure in the cohort where it is worst at a shared threshold."""
+    figure, rules, worst = constraint.figure, problem.rules(position), []
+    for grouping in problem.constrained:
+        counts = rules.confusion(problem.dataset, grouping, problem.score)
+        merit = counts.with_columns(figure.value)[figure.name] * figure.sign
+        if (cohort := merit.arg_min()) is not None:
+            worst.append((merit[cohort], grouping, cohort))
+    if not worst:
+        return pl.Series([None], dtype=pl.Float64), ""
+    least, grouping, cohort = min(worst, key=lambda entry: entry[0])
+    if _withheld(problem, grouping)[cohort]:
+        return pl.Series([constraint.check.bound]), " is missed in a withheld cohort"
+    return pl.Series([least * figure.sign]), f" in {_names(problem, grouping, pl.Series([cohort]))}"
+
+
+def _rows_lacking(problem: Problem, constraint: Constraint) -> pl.Expr:
+    """How many rows a claim needs, for the cohorts that have too few."""
+    claim = constraint.claim
+    assert claim is not None
+    needs = f"{constraint.check} needs at least {claim.rows_needed:,} {claim.noun}"
+    if claim.noun == "flagged rows":
+        return pl.lit(f"{needs} without an error, and more with any")
+
+    def sizes(grouping: Grouping) -> pl.Series:
+        return pl.Series(
+            claim.size(Fixed.of(0).confusion(problem.dataset, grouping, problem.score))
+        )
+
+    if not problem.plan.shared:
+        have = pl.lit(sizes(problem.plan.own))
+        return pl.when(have < claim.rows_needed).then(f"{needs}, not " + have.cast(pl.String))
+    short = {
+        grouping: (sizes(grouping) < claim.rows_needed).arg_true()
+        for grouping in problem.plan.shared
+    }
+    names = [_names(problem, grouping, ids) for grouping, ids in short.items() if len(ids)]
+    text = f"{needs} in each cohort, and there are fewer in {' and '.join(names)}"
+    return pl.lit(text if names else None, pl.String)
+
+
+def _names(problem: Problem, grouping: Grouping, ids: pl.Series) -> str:
+    if grouping == OVERALL:
+        return "all rows together"
+    cohorts, shown = (
+        problem.dataset.cohorts(grouping),
+        ids.filter(~_withheld(problem, grouping)[ids]),
+    )
+    names = [cohort_name(cohorts, cohort) for cohort in shown.head(MOST_NAMED)]
+    if rest := len(ids) - len(names):
+        names.append(counted(rest, "more cohort" if names else "withheld cohort"))
+    return " and ".join(names)
+
+
+def _withheld(problem: Problem, grouping: Grouping) -> pl.Series:
+    dataset, least = problem.dataset, problem.dataset.options.min_size
+    if least is None:
+        return pl.repeat(False, dataset.cohort_count(grouping), eager=True)
+    return rows_of(Fixed.of(0).confusion(dataset, grouping, problem.score)) < least

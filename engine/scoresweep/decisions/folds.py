@@ -1,0 +1,75 @@
+"""Cross-validation: each fold gets the thresholds that were chosen without it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from scoresweep.columns.request import build_request, key_alias
+from scoresweep.decisions.deciding import decide
+from scoresweep.decisions.plan import Plan
+from scoresweep.decisions.rules import Rules, as_text
+from scoresweep.errors import InputError, counted
+from scoresweep.executors.dataset import Dataset
+from scoresweep.executors.loading import load_table
+from scoresweep.options import Grouping
+
+MOST_FOLDS = 100
+SPREAD = ("threshold_min", "threshold_max", "threshold_sd")
+
+
+def choose_by_fold(dataset: Dataset, plan: Plan) -> dict[str, list[Rules]]:
+    """For each model and fold, the rules that the other folds lead to."""
+    options, alias, folds = dataset.options, key_alias(str(plan.fold)), _folds(dataset, plan)
+    found: dict[str, list[Rules]] = {score: [] for score in options.score}
+    for at in range(len(folds)):
+        others = pl.col(alias).cast(folds.dtype) != pl.lit(folds.slice(at, 1)).first()
+        table = replace(dataset.table, rows=dataset.table.rows.filter(others))
+        with load_table(table, build_request(options, plan.columns), options) as training:
+            shared = training.on_shared_rows()
+            for score, rules in found.items():
+                rules.append(decide(shared, score, plan, explain=False).rules)
+    return found
+
+
+def held_out(dataset: Dataset, plan: Plan, by_fold: Sequence[Rules]) -> Rules:
+    """The rules of all folds as one set, in which the fold is one more cohort column."""
+    tables = [
+        rules.table.with_columns(pl.lit(fold).alias(str(len(plan.own))))
+        for fold, rules in zip(as_text(_folds(dataset, plan)), by_fold, strict=True)
+    ]
+    return Rules(plan.own + plan.columns, pl.concat(tables), by_fold[0].score_type)
+
+
+def spread(
+    dataset: Dataset, grouping: Grouping, score: str, by_fold: Sequence[Rules]
+) -> pl.DataFrame:
+    """For each cohort, how its thresholds vary over the folds that have one."""
+    own = by_fold[0].grouping
+    has_one = set(own) <= set(grouping)
+    shown = [rules.cuts(dataset, grouping if has_one else own, score).shown for rules in by_fold]
+    thresholds = pl.concat_list(pl.lit(each) for each in shown).list.drop_nulls()
+    deviation = thresholds.cast(pl.List(pl.Float64)).list.std().fill_nan(None)
+    figures = thresholds.list.min(), thresholds.list.max(), deviation
+    frame, cohorts = (
+        pl.select(**dict(zip(SPREAD, figures, strict=True))),
+        dataset.cohort_count(grouping),
+    )
+    if not has_one:
+        return frame.clear(cohorts)
+    return frame if own else frame[[0] * cohorts]
+
+
+def _folds(dataset: Dataset, plan: Plan) -> pl.Series:
+    folds = dataset.cohorts(plan.columns).to_series()
+    if folds.has_nulls():
+        raise InputError(
+            f"The `fold` column {plan.fold!r} is missing in some rows. Fill it in, or leave them "
+            "out with `where`."
+        )
+    if not 2 <= len(folds) <= MOST_FOLDS:
+        raise InputError(
+            f"The `fold` column {plan.fold!r} has {counted(len(folds), 'value')}, such as "
+            f"{folds[0]!r}. Cross-validation takes 2 to {MOST_FOLDS} folds."
+        )
+    return folds

@@ -1,0 +1,67 @@
+"""The options of `choose`, checked before any data is read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from scoresweep.columns.labels import is_multiclass
+from scoresweep.decisions.goal import Goal, read_goal, refuse_empty_victory
+from scoresweep.errors import InputError
+from scoresweep.measuring.results import require_groupings
+from scoresweep.measuring.thresholds import Fixed
+from scoresweep.options import OVERALL, Grouping, Options, column_names
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Each cohort of `own` gets a threshold, or one threshold serves all cohorts of `shared`."""
+
+    goal: Goal
+    at: Fixed | None
+    own: Grouping
+    shared: tuple[Grouping, ...]
+    fold: str | None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """What to load besides the columns in the options."""
+        return () if self.fold is None else (self.fold,)
+
+
+def plan_choice(
+    options: Options,
+    *,
+    maximize: str | None = None,
+    minimize: str | None = None,
+    subject_to: str | Sequence[str] | None = None,
+    guarantee: float | None = None,
+    per_cohort: bool = False,
+    at: Any = None,
+    fold: str | None = None,
+) -> Plan:
+    require_groupings(options)
+    if is_multiclass(options) and len(options.score) > 1:
+        raise InputError(
+            "`choose` ranks score columns as rival models, and these are for different classes. "
+            "Choose for one class at a time."
+        )
+    goal = read_goal(maximize, minimize, subject_to, guarantee, options)
+    if at is None:
+        refuse_empty_victory(goal)
+    own = _finest(options.by) if per_cohort else OVERALL
+    if fold is not None and (column_names("fold", fold) != (fold,) or fold in own):
+        raise InputError("`fold` takes one column, by which the thresholds must not also differ.")
+    shared = () if per_cohort else options.by
+    return Plan(goal, None if at is None else Fixed.of(at), own, shared, fold)
+
+
+def _finest(groupings: Sequence[Grouping]) -> Grouping:
+    if not groupings:
+        raise InputError("`per_cohort` needs cohorts: pass `by` or `bin`.")
+    finest = max(groupings, key=len)
+    if not all(set(grouping) <= set(finest) for grouping in groupings):
+        raise InputError(
+            "With `per_cohort`, each row must get one threshold, and these groupings would give it "
+            "several. Keep one, or add the grouping that crosses them all to `by`."
+        )
+    return finest

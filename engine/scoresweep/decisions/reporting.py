@@ -1,0 +1,91 @@
+"""The rows of `choose`: what `evaluate` gives at the chosen thresholds, with their status."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from scoresweep.decisions.deciding import Decision
+from scoresweep.decisions.goal import Goal
+from scoresweep.decisions.rules import Rules, as_text, cohort_texts, look_up, rows_of
+from scoresweep.executors.dataset import Dataset
+from scoresweep.measuring.measure import measure
+from scoresweep.measuring.notes import appended, with_notes
+from scoresweep.metrics.registry import CELLS, Asked
+from scoresweep.options import OVERALL, Grouping
+
+OK, FLAG_NOTHING, INFEASIBLE = "ok", "flag_nothing", "infeasible"
+IS_DECIDED = pl.col("status") != INFEASIBLE
+
+
+def measure_at(
+    dataset: Dataset, grouping: Grouping, score: str, asked: Sequence[Asked], rules: Rules
+) -> pl.DataFrame:
+    """What `measure` gives, with `status`. A cohort without a rule has no threshold figures."""
+    figures = measure(dataset, grouping, score, asked, rules, dataset.options)
+    undecided, flagging = rules.undecided(dataset, grouping), rules.flagging(dataset, grouping)
+    status = pl.when(undecided).then(pl.lit(INFEASIBLE))
+    figures = figures.with_columns(
+        status=status.when(flagging).then(pl.lit(OK)).otherwise(pl.lit(FLAG_NOTHING))
+    )
+    if not undecided.any():
+        return figures
+    names = ["threshold", *CELLS, *(each.name for each in asked if each.at_threshold)]
+    blank = {name + end for name in names for end in ("", "_lo", "_hi")} & set(figures.columns)
+    without = with_notes(figures.drop("note"), [each for each in asked if not each.at_threshold])
+    return figures.with_columns(
+        *(pl.when(IS_DECIDED).then(figures[name]).alias(name) for name in blank),
+        note=pl.when(IS_DECIDED).then("note").otherwise(without["note"]),
+    )
+
+
+def explain_choice(
+    figures: pl.DataFrame, dataset: Dataset, grouping: Grouping, decision: Decision
+) -> pl.DataFrame:
+    """Add the notes for the rows on which the thresholds were chosen."""
+    own = decision.rules.grouping
+    has_one = set(own) <= set(grouping)
+    passes_none = rows_of(figures, ("fn", "tn")) == 0
+    notes = [
+        appended("flags every row", (pl.col("status") == OK) & passes_none),
+        appended(
+            "no positives to choose by",
+            (pl.col("status") == FLAG_NOTHING) & (pl.col("positives") == 0),
+        ),
+    ]
+    if not has_one:
+        notes.append(appended("each cohort counts at its own threshold", IS_DECIDED))
+        notes.append(appended("holds a cohort that has no feasible threshold", ~IS_DECIDED))
+    elif decision.shortfall is not None:
+        rows = look_up(cohort_texts(dataset.cohorts(own), own), dataset.cohorts(grouping), own)
+        notes.append(appended(pl.lit(decision.shortfall[rows]), ~IS_DECIDED))
+    if binding := decision.binding:
+        ids = [0] if grouping == OVERALL else list(binding.cohorts.get(grouping, ()))
+        notes.append(appended(binding.text, pl.col("cohort").is_in(ids)))
+    return noted(figures, *notes)
+
+
+def explain_trial(
+    figures: pl.DataFrame, dataset: Dataset, goal: Goal, lacking: str
+) -> pl.DataFrame:
+    """Add the notes for rows that had no say in their thresholds."""
+    notes = [appended(lacking, ~IS_DECIDED)]
+    for each in goal.constraints:
+        value = figures.with_columns(each.figure.value)[each.figure.name]
+        holds = each.check.holds(value, each.figure.tolerance(dataset.channels))
+        notes.append(appended(f"misses {each.check}", IS_DECIDED & ~holds))
+    return noted(figures, *notes)
+
+
+def noted(figures: pl.DataFrame, *notes: pl.Expr) -> pl.DataFrame:
+    for note in notes:
+        figures = figures.with_columns(note)
+    return figures
+
+
+def stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """The results for several data sets as one, though their cohorts may differ in type."""
+    first, last = frames[0], frames[-1]
+    keys = first.columns[: first.columns.index("score_column")]
+    mixed = [name for name in keys if first.schema[name] != last.schema[name]]
+    alike = (f.with_columns(as_text(f.get_column(name)) for name in mixed) for f in frames)
+    return pl.concat(alike, how="vertical_relaxed")
