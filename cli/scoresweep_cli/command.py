@@ -113,7 +113,9 @@ class Command(click.Command):
             typed = re.sub(r"""^(["'])([\w.-]+)\1$""", r"\2", value)
             return switches.get(f"{name}={value}", f"{flags[name]} {typed}")
 
-        return re.sub(r"`(\w+)(?:=([^`\[{][^`]*|))?`", respell, message)
+        respelled = re.sub(r"`(\w+)(?:=([^`\[{][^`]*|))?`", respell, message)
+        # Some messages give both spellings.
+        return re.sub(r"(--[a-z][^()]{0,60}) \(\1\)", r"\1", respelled)
 
     def sections(self, ctx: click.Context) -> dict[str, list[click.Parameter]]:
         """The visible options by heading, in the order of their declaration."""

@@ -1,6 +1,5 @@
 """The entry point: finds the command, runs it, and turns its fate into an exit code."""
 
-import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -107,6 +106,5 @@ def main() -> NoReturn:
         from click.shell_completion import shell_complete
 
         sys.exit(shell_complete(cli, {}, PROGRAM, COMPLETE_VARIABLE, instruction))
-    # Importing numba and polars makes many objects and next to no garbage.
-    gc.set_threshold(200_000)
+    process.spare_imports_from_collection()
     process.run_and_exit(lambda: run(sys.argv[1:]))

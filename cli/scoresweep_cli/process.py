@@ -1,6 +1,7 @@
 """The life of the process: its thread pools, the signals that stop it, and a quick exit."""
 
 import atexit
+import gc
 import os
 import signal
 import sys
@@ -28,6 +29,18 @@ def size_thread_pools(options: Mapping[str, Any]) -> None:
 def polars_threads(threads: int | None, memory_limit: str | None) -> int | None:
     """The size of polars' pool, or None to leave it to polars."""
     return threads
+
+
+def spare_imports_from_collection() -> None:
+    """Importing numba and polars makes many objects and next to no garbage: never search them."""
+
+    def freeze(phase: str, details: object) -> None:
+        gc.freeze()
+        gc.set_threshold(20_000)
+        gc.callbacks.remove(freeze)
+
+    gc.set_threshold(150_000)
+    gc.callbacks.append(freeze)
 
 
 def stopping() -> bool:

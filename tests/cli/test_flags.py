@@ -88,7 +88,7 @@ def test_bad_usage_is_refused_before_any_work(cli, received, typed, message):
 
 def test_messages_speak_of_flags(cli, monkeypatch):
     text = 'Give `one_vs_rest=True`, `missing="drop"`, `confidence=None`, '
-    text += "`overall=False` or `by`, `x`."
+    text += "`overall=False` or `by` (--by), `x`."
     raising(monkeypatch, scoresweep.InputError(text))
     outcome = cli("evaluate", "x")
     assert outcome.code == 2

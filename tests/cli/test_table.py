@@ -44,6 +44,13 @@ def test_intervals_join_their_estimates_and_notes_become_footnotes():
     ]
 
 
+def test_a_footnote_mark_stands_beside_the_undefined_figure():
+    figures = {f"figure_{i}": 0.5 for i in range(20)}
+    frame = by_cohort(list("abc"), **figures, mcc=pl.lit(None, pl.Float64), note=pl.lit("why"))
+    marked = [line.split()[-2:] for line in drawn(frame) if line.endswith("(1)")]
+    assert marked == [["-", "(1)"]] * 4
+
+
 def test_no_cohort_is_taken_for_another():
     cohorts = [None, "", " ", "overall", "(null)", '""']
     lines = drawn(by_cohort(cohorts, n=1))[3:]

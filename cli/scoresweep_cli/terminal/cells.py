@@ -24,8 +24,8 @@ def number(value: float | None) -> str:
     size = abs(value)
     if not math.isfinite(value) or size >= 1e15:
         return f"{value:.4g}"
-    if 0 < size < 0.0005:
-        return f"{value:.1e}"
+    if 0 < size < 0.001:
+        return f"{value:.1e}" if size < 0.0001 else f"{value:.5f}"
     if 0.99995 <= value < 1 - 1e-12:
         return ">0.9999"
     decimals = 4 if size < 10 else 2 if size < 1000 else 0

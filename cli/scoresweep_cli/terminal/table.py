@@ -22,6 +22,7 @@ class Place:
     grouping: str
     cohort: str
     mark: str
+    has_gap: bool = False  # the mark then goes beside the undefined figures only
 
 
 @dataclass
@@ -58,7 +59,9 @@ def render(
 
     marks, footnotes = _footnotes(frame)
     blocks = _blocks(frame, wanted, keys)
-    places = list(map(Place, groupings, cohorts, marks))
+    figures = [figure for block in blocks for figure in block.figures]
+    gaps = [_has_gap(figures, row) for row in range(frame.height)]
+    places = list(map(Place, groupings, cohorts, marks, gaps))
     lines = _on_side(blocks, places, width) or [
         line
         for block in blocks
@@ -82,6 +85,10 @@ def render(
 
 def _has_interval(frame: pl.DataFrame, name: str) -> bool:
     return f"{name}_lo" in frame.columns and f"{name}_hi" in frame.columns
+
+
+def _has_gap(figures: list[Column], row: int) -> bool:
+    return any(figure.cells[row].strip() == cells.UNDEFINED for figure in figures)
 
 
 def _footnotes(frame: pl.DataFrame) -> tuple[list[str], list[str]]:
@@ -149,6 +156,11 @@ def _upright(block: Block, places: list[Place], width: int, *, merge: bool) -> l
     room = width - total_width([*keys, *notes]) - GAP
     lines = _caption(block.captions)
     for panel in panels([figure.rows(rows) for figure in block.figures], room) or [[]]:
+        here = [
+            mark if _has_gap(panel, index) or not places[row].has_gap else ""
+            for index, (row, mark) in enumerate(zip(rows, marks, strict=True))
+        ]
+        notes = [Column("", here)] if any(here) else []
         if keys or panel:
             lines += [*draw([*keys, *panel, *notes], titles), ""]
     return lines
