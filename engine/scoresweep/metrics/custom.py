@@ -7,7 +7,7 @@ from dataclasses import replace
 import polars as pl
 
 from scoresweep.errors import InputError
-from scoresweep.metrics.registry import CELLS, METRICS, Counts, Metric
+from scoresweep.metrics.registry import CELLS, METRICS, USER_METRICS, Counts, Metric
 
 _NAME = re.compile(r"[a-z][a-z0-9_]*(@[a-z][a-z0-9_]*)?")
 _RESULT_COLUMNS = re.compile(
@@ -18,7 +18,6 @@ _PROBE = pl.DataFrame(
     {"threshold": [0.8, 0.5, 0.2]}
     | {cell: [7.0 + at, 30.0 - 3 * at, 2.0 + 5 * at] for at, cell in enumerate(CELLS)}
 ).with_columns(pl.col(CELLS).name.suffix("_amount"))
-_REGISTERED: set[str] = set()
 
 
 def over_counts(expression: pl.Expr) -> Callable[[Counts], pl.Expr]:
@@ -43,11 +42,10 @@ def admit(metric: Metric) -> Metric:
             f"A metric's name takes lower-case letters, digits and underscores, such as "
             f"'miss_odds', or 'profit@margin' with a parameter, not {name!r}."
         )
-    if (name in METRICS and name not in _REGISTERED) or _RESULT_COLUMNS.fullmatch(name):
+    if (name in METRICS and name not in USER_METRICS) or _RESULT_COLUMNS.fullmatch(name):
         raise InputError(f"The name {name!r} belongs to a built-in metric or column. Pick another.")
     if metric.needs is None:
         _try_out(metric)
-    _REGISTERED.add(name)
 
     def finite(c: Counts) -> pl.Expr:
         value = metric.compute(c).cast(pl.Float64)

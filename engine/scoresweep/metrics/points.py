@@ -150,13 +150,16 @@ def at_top(rate: str, value: Callable[[pl.Expr, pl.Expr, Counts], pl.Expr], **mo
     return Metric(
         f"{rate}@top",
         lambda c: value(need(c).column(points.TOP_TP), flagged(c), c),
-        f"`{rate}` at the lowest threshold that flags at most so many rows (100) or such a share (1%)",
+        f"`{rate}` at the lowest threshold that flags at most a count (100) or share (1%) of rows",
         undefined_when=(*ONE_CLASS, empty) if counts_negatives else ONE_CLASS,
         remarks=(
             Reason(
                 "a tie that would pass the budget is left out", lambda c: need(c).column(tie) > 0
             ),
-            Reason("the budget exceeds the number of rows", lambda c: c.total < c.parameter),
+            Reason(
+                "the budget exceeds the number of rows",
+                lambda c: c.total < (0 if top_is_share(c) else c.parameter),
+            ),
         ),
         needs=lambda c: (need(c),),
         check=check_top,

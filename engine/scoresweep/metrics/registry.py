@@ -70,7 +70,7 @@ ONE_CLASS = (NO_POSITIVES, NO_NEGATIVES)
 class Metric:
     """A metric. Only `name` and `compute` are required.
 
-    >>> miss_odds = Metric("miss_odds", lambda counts: counts.fn / counts.tp, higher_is_better=False)
+    >>> miss_odds = Metric("miss_odds", lambda c: c.fn / c.tp, higher_is_better=False)
     """
 
     name: str  # "recall", or "recall@fpr" for one that takes a parameter
@@ -120,6 +120,7 @@ class Asked:
 
 
 METRICS: dict[str, Metric] = {}
+USER_METRICS: set[str] = set()  # those of them that came through `register_metric`
 # Other names in common use, which are too unlike ours for `suggestion` to find.
 _KNOWN_AS = {
     "roc_auc": ("auc", "auroc"),
@@ -164,6 +165,7 @@ def register_metric(
         function = over_counts(compute) if isinstance(compute, pl.Expr) else compute
         metric = Metric(metric, function, formula, higher_is_better)  # type: ignore[arg-type]
     register(admit(metric))
+    USER_METRICS.add(metric.name)
 
 
 def parameter_within(

@@ -93,7 +93,7 @@ register(
     Metric(
         "gauc",
         lambda c: MeanSums.mean("_gauc").clip(0, 1),
-        "The mean of each `unit`'s `roc_auc`, weighted by its rows; units of one class are left out",
+        "The mean of each `unit`'s `roc_auc`, weighted by its rows, over units with both classes",
         undefined_when=(Reason("no unit has both classes", lambda c: pl.col("_gauc_units") == 0),),
         needs=needs_units,
         interval=gauc_interval,

@@ -1,0 +1,3 @@
+"""Metrics for scores that are probabilities. Importing a family registers it."""
+
+from scoresweep.metrics.calibration import bins, fits, means  # noqa: F401

@@ -1,0 +1,153 @@
+"""Rows gathered into bins of their probabilities, and the expected calibration error."""
+
+from dataclasses import dataclass
+from functools import partial
+from numbers import Real
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from scoresweep.columns.scale import Scale
+from scoresweep.errors import InputError, listing
+from scoresweep.executors.dataset import Dataset
+from scoresweep.executors.rows import Channels, Rows
+from scoresweep.executors.steps import Steps
+from scoresweep.kernels.calibration import add_to_bins
+from scoresweep.kernels.compiling import Array
+from scoresweep.kernels.sums import TOLERANCE
+from scoresweep.metrics.calibration.probabilities import (
+    float_type,
+    probabilities_of_keys,
+    settled,
+    tally_probabilities,
+)
+from scoresweep.metrics.needs import Columns, Pass
+from scoresweep.metrics.registry import NO_ROWS, UNIT_RANGE, Counts, Metric, register
+from scoresweep.options import Grouping
+
+STRATEGIES = ("uniform", "quantile")
+DEFAULT_BINS = 10
+MOST_BINS = 1000
+MOST_SLOTS = 50_000_000  # cohorts times bins
+
+
+class Binned(NamedTuple):
+    sums: Array  # indexed [channel, cohort, bin, label], without the amounts
+    expected: Array  # the sum of the probabilities, indexed [cohort, bin]
+
+    def ece(self) -> Array:
+        gaps = np.abs(self.sums[0, :, :, 1] - self.expected).sum(axis=1)
+        with np.errstate(invalid="ignore"):
+            return gaps / self.sums[0].sum(axis=(1, 2))
+
+
+@dataclass(frozen=True)
+class Binning(Pass):
+    """Bins of equal width, or of about equal size within each cohort. Use `read_binning`."""
+
+    bins: int
+    strategy: str
+
+    @property
+    def column(self) -> str:
+        return f"_ece_{self.strategy}_{self.bins}"
+
+    def run(self, dataset: Dataset, grouping: Grouping, score: str) -> Columns:
+        edges = self.edges(dataset, grouping, score)
+        return {self.column: self.gather(dataset, grouping, score, edges).ece()}
+
+    def edges(self, dataset: Dataset, grouping: Grouping, score: str) -> Array:
+        """The lower edges and then infinity, in one row or one for each cohort.
+
+        A bin holds its lower edge. An empty quantile bin has the edge of the next.
+        """
+        scale, shares = dataset.scales[score], np.arange(self.bins) / self.bins
+        if self.strategy == "uniform":
+            # Rounded as a typed threshold is, so that a score of 0.7 lies on the edge at 0.7.
+            rounded = float_type(scale)
+            if scale.lower_is_positive:
+                mirrored = (np.arange(self.bins, 0, -1) / self.bins).astype(rounded)
+                return np.append(1 - mirrored.astype(np.float64), np.inf)[None]
+            return np.append(shares.astype(rounded).astype(np.float64), np.inf)[None]
+        edges = np.full((self._slots(dataset, grouping) // self.bins, self.bins + 1), np.inf)
+        reduce = partial(_lowest_in_bins, self.bins, scale)
+        for cohort, place, lowest in dataset.sweep(grouping, score, reduce, every_score=True).parts:
+            np.minimum.at(edges, (cohort, place), lowest)
+        return np.minimum.accumulate(edges[:, ::-1], axis=1)[:, ::-1].copy()
+
+    def gather(self, dataset: Dataset, grouping: Grouping, score: str, edges: Array) -> Binned:
+        slots, channels = self._slots(dataset, grouping), Channels(dataset.channels.weighted)
+        add = partial(_add, np.nextafter(edges, -1), self.strategy == "uniform", 2 * slots)
+        cells = tally_probabilities(dataset, grouping, score, add, 2 * slots * (1 + channels.cells))
+        return Binned(
+            channels.settle(cells[2 * slots :]).reshape(channels.size, -1, self.bins, 2),
+            settled(cells[: 2 * slots], 1).reshape(-1, self.bins),
+        )
+
+    def _slots(self, dataset: Dataset, grouping: Grouping) -> int:
+        cohorts = dataset.cohort_count(grouping)
+        if cohorts * self.bins > MOST_SLOTS:
+            raise InputError(
+                f"{cohorts:,} values of {listing(grouping)} with {self.bins:,} bins each pass the "
+                f"limit of {MOST_SLOTS:,} bins in all. Ask for fewer bins or fewer cohorts."
+            )
+        return cohorts * self.bins
+
+
+def read_binning(bins: object = DEFAULT_BINS, strategy: object = "uniform") -> Binning:
+    """Check how the scores are to be binned."""
+    number = float(bins) if isinstance(bins, Real) and not isinstance(bins, bool) else 0.0
+    if not (1 <= number <= MOST_BINS and number.is_integer()):
+        raise InputError(
+            f"The number of bins is a whole number from 1 to {MOST_BINS:,}, not {bins!r}."
+        )
+    if strategy not in STRATEGIES:
+        raise InputError(f"`strategy` is one of {listing(STRATEGIES)}, not {strategy!r}.")
+    return Binning(int(number), str(strategy))
+
+
+def _add(edges: Array, equal_width: bool, split: int, rows: Rows, cells: Array) -> None:
+    add_to_bins(*rows[:5], edges, equal_width, cells[split:], cells[:split])
+
+
+def _lowest_in_bins(bins: int, scale: Scale, steps: Steps) -> tuple[Array, Array, Array]:
+    """Tied rows go together to the bin in which their middle lies."""
+    counts = steps.confusion()
+    middle = counts["fn"] + counts["tn"] + (steps.sums[0, :, 0] + steps.sums[0, :, 1]) / 2
+    middle *= bins * (1 + TOLERANCE)
+    middle /= steps.per_step(steps.totals[0].sum(axis=1))
+    place, cohort = np.minimum(middle.astype(np.intp), bins - 1), steps.per_step(steps.cohort)
+    last = np.ones(len(place), bool)
+    last[:-1] = (place[1:] != place[:-1]) | (cohort[1:] != cohort[:-1])
+    return cohort[last], place[last], probabilities_of_keys(steps.key[last], scale)
+
+
+def calibration_error(name: str, strategy: str, formula: str) -> Metric:
+    def binning(c: Counts) -> Binning:
+        return read_binning(c.parameter if "@" in name else DEFAULT_BINS, strategy)
+
+    def check(c: Counts) -> None:
+        binning(c)
+
+    return Metric(
+        name,
+        lambda c: pl.col(binning(c).column),
+        formula,
+        higher_is_better=False,
+        undefined_when=(NO_ROWS,),
+        needs=lambda c: (binning(c),),
+        check=check,
+        limits=UNIT_RANGE,
+    )
+
+
+register(
+    calibration_error(
+        "ece",
+        "uniform",
+        "The row-weighted mean gap between observed rate and mean score, in ten equal-width bins",
+    ),
+    calibration_error("ece@bins", "uniform", "`ece` with so many bins of equal width"),
+    calibration_error("ece@quantiles", "quantile", "`ece` with so many bins of equal size"),
+)

@@ -1,0 +1,170 @@
+"""The Brier score, the log loss and observed / expected: means over rows."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from scoresweep.executors.dataset import Dataset
+from scoresweep.executors.rows import Rows, read_only
+from scoresweep.kernels import calibration
+from scoresweep.kernels.compiling import Array
+from scoresweep.metrics.calibration.probabilities import float_type, settled, tally_probabilities
+from scoresweep.metrics.count_intervals import where_defined
+from scoresweep.metrics.needs import Columns, Pass
+from scoresweep.metrics.registry import (
+    NO_ROWS,
+    NOT_NEGATIVE,
+    UNIT_RANGE,
+    Asked,
+    Metric,
+    Reason,
+    register,
+)
+from scoresweep.options import Grouping
+from scoresweep.statistics.poisson import poisson_interval
+from scoresweep.statistics.weighted_mean import MeanSums, mean_interval
+
+_CELLS = 2 * calibration.MEAN_SUMS
+
+
+def count_clipped(rows: Rows, least: float, cells: Array) -> None:
+    """Count for each cohort its rows that lie nearer to 0 or 1 than `least`."""
+    if calibration.count_beyond(rows.score, least, 1 - least):
+        near = rows.take((rows.score < least) | (rows.score > 1 - least))
+        np.add.at(cells, 0 if near.cohort is None else near.cohort, 1)
+
+
+def clipped_remark(column: str) -> Reason:
+    return Reason("scores at 0 or 1 are clipped", lambda c: pl.col(column) > 0)
+
+
+@dataclass(frozen=True)
+class Brier(Pass):
+    def run(self, dataset: Dataset, grouping: Grouping, score: str) -> Columns:
+        size = _CELLS * dataset.cohort_count(grouping)
+        return _sums(tally_probabilities(dataset, grouping, score, self.add, size)).named("_brier")
+
+    @staticmethod
+    def add(rows: Rows, cells: Array) -> None:
+        errors = np.empty(rows.size)
+        calibration.write_squared_errors(rows.score, rows.label, errors)
+        calibration.add_means(errors, rows.cohort, rows.weight, rows.repeats, cells)
+
+
+@dataclass(frozen=True)
+class LogLoss(Pass):
+    def run(self, dataset: Dataset, grouping: Grouping, score: str) -> Columns:
+        cohorts = dataset.cohort_count(grouping)
+        least = float(np.finfo(float_type(dataset.scales[score])).eps)
+        add = partial(self.add, least, cohorts)
+        cells = tally_probabilities(dataset, grouping, score, add, (1 + _CELLS) * cohorts)
+        return _sums(cells[cohorts:]).named("_log_loss") | {"_log_loss_clipped": cells[:cohorts]}
+
+    @staticmethod
+    def add(least: float, cohorts: int, rows: Rows, cells: Array) -> None:
+        count_clipped(rows, least, cells)
+        losses = np.empty(rows.size)
+        calibration.write_inverse_likelihoods(rows.score, rows.label, least, losses)
+        np.log(losses, out=losses)
+        calibration.add_means(losses, rows.cohort, rows.weight, rows.repeats, cells[cohorts:])
+
+
+@dataclass(frozen=True)
+class Expected(Pass):
+    def run(self, dataset: Dataset, grouping: Grouping, score: str) -> Columns:
+        negatives, positives = class_means(dataset, grouping, score)
+        return negatives.named("_negative_score") | positives.named("_positive_score")
+
+
+def class_means(dataset: Dataset, grouping: Grouping, score: str) -> tuple[MeanSums, MeanSums]:
+    """The sums for the mean probability of each cohort's negatives, and of its positives."""
+    size = 2 * _CELLS * dataset.cohort_count(grouping)
+    both = _sums(tally_probabilities(dataset, grouping, score, _add_by_class, size))
+    return MeanSums(*(sums[0::2] for sums in both)), MeanSums(*(sums[1::2] for sums in both))
+
+
+def _add_by_class(rows: Rows, cells: Array) -> None:
+    slots = rows.label
+    if rows.cohort is not None:
+        slots = read_only(np.multiply(rows.cohort, 2, dtype=np.int64) + rows.label)
+    calibration.add_means(rows.score, slots, rows.weight, rows.repeats, cells)
+
+
+def _sums(cells: Array) -> MeanSums:
+    return MeanSums(*settled(cells, calibration.MEAN_SUMS))
+
+
+def brier_interval(figures: pl.DataFrame, asked: Asked, level: float) -> tuple[Array, Array]:
+    return mean_interval(*MeanSums.read(figures, "_brier"), 1.0, level)
+
+
+@where_defined
+def log_loss_interval(figures: pl.DataFrame, asked: Asked, level: float) -> tuple[Array, Array]:
+    """A loss has no useful limit, so a missed row is taken to be as bad as is plausible.
+
+    That is the worst of: twice the size-weighted loss seen, an outcome too rare for the sample to
+    show, and an outcome as rare as the mean loss.
+    """
+    sums = MeanSums.read(figures, "_log_loss")
+    rows, mean = sums.mass * sums.mass / sums.square, sums.total / sums.mass
+    worst = np.maximum(2 * np.maximum(sums.second / sums.first, mean), np.log(2 * rows + 1 / mean))
+    return mean_interval(*sums, worst, level)
+
+
+@where_defined
+def ratio_interval(figures: pl.DataFrame, asked: Asked, level: float) -> tuple[Array, Array]:
+    """The positives as a Poisson count, whose variance is that of label - ratio * score."""
+    negatives, positives = (MeanSums.read(figures, f"_{c}_score") for c in ("negative", "positive"))
+    expected, second = negatives.total + positives.total, negatives.second + positives.second
+    ratio = positives.mass / expected
+    variance = np.maximum(positives.square - 2 * ratio * positives.first + ratio**2 * second, 0.0)
+    rate = asked.options.negative_rate or 1.0
+    unseen = np.where(
+        positives.mass > 0,
+        positives.square / positives.mass,
+        rate * negatives.square / negatives.mass,
+    )
+    # One more row's worth of variance, but never more than that of the count by itself.
+    variance = np.maximum(variance, np.minimum(variance + unseen * unseen, positives.square))
+    lo, hi = poisson_interval(positives.mass, variance, unseen, level)
+    return lo / expected, hi / expected
+
+
+_EXPECTED = pl.col("_negative_score_total") + pl.col("_positive_score_total")
+
+register(
+    Metric(
+        "brier",
+        lambda c: MeanSums.mean("_brier"),
+        "The mean of (label - score)²",
+        higher_is_better=False,
+        undefined_when=(NO_ROWS,),
+        needs=lambda c: (Brier(),),
+        interval=brier_interval,
+        limits=UNIT_RANGE,
+    ),
+    Metric(
+        "log_loss",
+        lambda c: MeanSums.mean("_log_loss"),
+        "The mean of -ln(the chance given to the label), with scores kept one machine epsilon of "
+        "their type from 0 and 1",
+        higher_is_better=False,
+        undefined_when=(NO_ROWS,),
+        remarks=(clipped_remark("_log_loss_clipped"),),
+        needs=lambda c: (LogLoss(),),
+        interval=log_loss_interval,
+        limits=NOT_NEGATIVE,
+    ),
+    Metric(
+        "observed_expected",
+        lambda c: pl.col("_positive_score_mass") / _EXPECTED,
+        "Positives / the sum of the scores; 1 is ideal",
+        higher_is_better=None,
+        undefined_when=(NO_ROWS, Reason("no positives are expected", lambda c: _EXPECTED == 0)),
+        needs=lambda c: (Expected(),),
+        interval=ratio_interval,
+        limits=NOT_NEGATIVE,
+    ),
+)
