@@ -1,48 +1,70 @@
 """Adding `NAME_lo` and `NAME_hi` to measured figures."""
 
 from collections.abc import Sequence
+from functools import partial
 
-import numpy as np
 import polars as pl
 
-from scoresweep.kernels.compiling import Array
-from scoresweep.metrics.registry import Asked
-from scoresweep.options import Options
+from scoresweep.executors.dataset import Dataset
+from scoresweep.measuring.clusters import formula_holds, rests_on_units
+from scoresweep.measuring.notes import with_undefined_replicates
+from scoresweep.measuring.shares import effective_size, share_bounds
+from scoresweep.metrics.registry import CELLS, Asked
+from scoresweep.options import Grouping, Options
+from scoresweep.resampling.bootstrap import Bootstrap, Model
+from scoresweep.resampling.bounds import BALANCED, percentile_interval, percentiles
+from scoresweep.statistics.arrays import Interval
 from scoresweep.statistics.proportions import wilson
+
+__all__ = ["effective_size", "is_estimate", "with_bootstrap_intervals", "with_intervals"]
 
 
 def with_intervals(figures: pl.DataFrame, asked: Sequence[Asked], options: Options) -> pl.DataFrame:
-    """Add an interval for each metric that has one."""
+    """Add an interval for each metric that has a formula for one, unless it is to be redrawn."""
     if options.confidence is None:
         return figures
     columns = []
     for each in asked:
-        if each.metric.interval is not None:
-            bounds = each.metric.interval(figures, each, options.confidence)
-        elif each.metric.proportion is not None:
-            share = figures[each.name].to_numpy()
-            bounds = wilson(share, effective_size(figures, each), options.confidence)
-        else:
+        if _is_redrawn(each, options):
             continue
-        for end, bound in zip(("lo", "hi"), bounds, strict=True):
-            columns.append(pl.Series(f"{each.name}_{end}", bound, nan_to_null=True))
+        if each.metric.interval is not None:
+            columns += ends(each.name, each.metric.interval(figures, each, options.confidence))
+        elif each.metric.proportion is not None:
+            columns += ends(each.name, share_bounds(wilson, figures, each, options.confidence))
     return figures.hstack(columns)
 
 
-def effective_size(figures: pl.DataFrame, asked: Asked) -> Array:
-    """How many unweighted rows would tell as much about a proportion."""
-    assert asked.metric.proportion is not None
+def with_bootstrap_intervals(
+    dataset: Dataset, grouping: Grouping, model: Model, asked: Sequence[Asked], options: Options
+) -> pl.DataFrame:
+    """The model's figures, with the intervals that `with_intervals` leaves to the bootstrap."""
+    figures, level = model.evidence, options.confidence
+    redrawn = [each for each in asked if level is not None and _is_redrawn(each, options)]
+    if level is None or not redrawn:
+        return figures
+    digest = partial(percentiles, level)
+    digests = Bootstrap(dataset, grouping, [model], options, BALANCED, digest).run(redrawn)
+    undefined = {}
+    for each in redrawn:
+        value = figures[each.name].cast(pl.Float64).to_numpy()
+        lo, hi, undefined[each.name] = percentile_interval(
+            value, digests[each.name], each.metric.limits, level
+        )
+        figures = figures.hstack(ends(each.name, (lo, hi)))
+    return with_undefined_replicates(figures, undefined, options.replicates)
 
-    def sums(suffix: str) -> list[Array]:
-        sides = asked.metric.proportion or ()
-        return [sum(figures[c + suffix].to_numpy().astype(float) for c in side) for side in sides]  # type: ignore[misc]
 
-    hits, misses = sums("")
-    if "tp_square" not in figures:
-        return hits + misses
-    hit_squares, miss_squares = sums("_square")
-    with np.errstate(invalid="ignore", divide="ignore"):
-        total = hits + misses
-        kish = total * (total / (hit_squares + miss_squares))
-        by_variance = total * total / (hit_squares * misses / hits + miss_squares * hits / misses)
-    return np.where((hits > 0) & (misses > 0), by_variance, kish)
+def is_estimate(asked: Asked) -> bool:
+    """Whether bounds mean anything for a metric: not for a threshold, an error or a tally."""
+    return not asked.name.endswith(("_threshold", "_se", "_units"))
+
+
+def ends(name: str, bounds: Interval) -> list[pl.Series]:
+    named = zip((f"{name}_lo", f"{name}_hi"), bounds, strict=True)
+    return [pl.Series(column, bound, nan_to_null=True) for column, bound in named]
+
+
+def _is_redrawn(asked: Asked, options: Options) -> bool:
+    if options.interval == "bootstrap":
+        return is_estimate(asked) and asked.name not in CELLS and not rests_on_units(asked)
+    return asked.metric.interval is not None and not formula_holds(asked)

@@ -1,9 +1,11 @@
 """The `note` column: why a figure is null, and what else a reader should know about it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+import numpy as np
 import polars as pl
 
+from scoresweep.kernels.compiling import Array
 from scoresweep.metrics.registry import Asked, Reason
 
 _FALLBACK = Reason("undefined for these counts", lambda c: pl.lit(True))
@@ -48,3 +50,27 @@ def appended(text: str | pl.Expr, where: pl.Expr | bool = True) -> pl.Expr:
     addition = pl.lit(text) if isinstance(text, str) else text
     longer = pl.concat_str(pl.col("note"), addition, separator="; ", ignore_nulls=True)
     return pl.when(where).then(longer).otherwise(pl.col("note")).alias("note")
+
+
+def with_undefined_replicates(
+    figures: pl.DataFrame, undefined: Mapping[str, Array], replicates: int
+) -> pl.DataFrame:
+    """Say in `note` how many replicates were left out, given their share for each metric."""
+    lost = {
+        name: np.where(figures[name].is_null(), 0, np.rint(share * replicates)).astype(np.int64)
+        for name, share in undefined.items()
+    }
+    most = pl.Series(np.max(list(lost.values()), axis=0))
+    if not most.max():
+        return figures
+    names = (pl.when(pl.Series(count > 0)).then(pl.lit(name)) for name, count in lost.items())
+    text = pl.format(
+        "{}: undefined in {}{} of {} bootstrap replicates, which are left out",
+        pl.concat_str(names, separator=", ", ignore_nulls=True),
+        pl.when(pl.Series(sum(c > 0 for c in lost.values()) > 1))
+        .then(pl.lit("up to "))
+        .otherwise(pl.lit("")),
+        pl.lit(most),
+        pl.lit(replicates),
+    )
+    return figures.with_columns(appended(text, pl.lit(most > 0)))

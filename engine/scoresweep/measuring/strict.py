@@ -1,14 +1,27 @@
 """Bounds for verdicts: they hold their error rate on tiny cohorts, at corrected levels too."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
-from scoresweep.measuring.intervals import effective_size
+from scoresweep.executors.dataset import Dataset
+from scoresweep.measuring.clusters import formula_holds
+from scoresweep.measuring.intervals import is_estimate
+from scoresweep.measuring.shares import share_bounds, sides_of
 from scoresweep.metrics.ranking import AUC_EVIDENCE
 from scoresweep.metrics.registry import Asked
+from scoresweep.options import Grouping, Options
+from scoresweep.resampling.bootstrap import Bootstrap, Model
+from scoresweep.resampling.bounds import ONE_SIDED, Tails, moments
+from scoresweep.resampling.replicates import reads_amounts
 from scoresweep.statistics.arrays import Floats, Interval
 from scoresweep.statistics.auc_verdicts import auc_bounds_strict
 from scoresweep.statistics.proportions import clopper_pearson
+from scoresweep.statistics.quantiles import normal_quantile
+
+# Metrics that are the AUC on another scale: slope and intercept.
+AUC_SCALES = {"roc_auc": (1.0, 0.0), "gini": (2.0, -1.0)}
 
 
 def strict_bounds(figures: pl.DataFrame, asked: Asked, confidence: float | Floats) -> Interval:
@@ -16,9 +29,32 @@ def strict_bounds(figures: pl.DataFrame, asked: Asked, confidence: float | Float
 
     Each end is wrong at most (1 - confidence) / 2 of the time.
     """
-    if asked.metric.proportion is not None:
-        share = figures[asked.name].to_numpy()
-        return clopper_pearson(share, effective_size(figures, asked), confidence)
-    if asked.name == "roc_auc":
-        return auc_bounds_strict(*(figures[c].to_numpy() for c in AUC_EVIDENCE), confidence)
-    return np.full(len(figures), np.nan), np.full(len(figures), np.nan)
+    if sides_of(asked):
+        return share_bounds(clopper_pearson, figures, asked, confidence)
+    if asked.name in AUC_SCALES:
+        slope, intercept = AUC_SCALES[asked.name]
+        lo, hi = auc_bounds_strict(*(figures[c].to_numpy() for c in AUC_EVIDENCE), confidence)
+        return slope * lo + intercept, slope * hi + intercept
+    if not is_estimate(asked):
+        return np.full(len(figures), np.nan), np.full(len(figures), np.nan)
+    if not _is_redrawn(asked) and asked.metric.interval is not None:
+        return asked.metric.interval(figures, asked, confidence)  # type: ignore[arg-type]
+    value = figures[asked.name].cast(pl.Float64).to_numpy()
+    digest = figures[f"_tails_{asked.name}"].to_numpy().T
+    tails = Tails(value, digest, asked.metric.limits, asked.options.replicates)
+    return tails.at(normal_quantile(np.asarray(confidence, np.float64)))
+
+
+def with_strict_evidence(
+    dataset: Dataset, grouping: Grouping, model: Model, asked: Sequence[Asked], options: Options
+) -> pl.DataFrame:
+    """The model's figures, with a digest of replicates for each metric that has no exact bounds."""
+    redrawn = list(filter(_is_redrawn, asked))
+    digests = Bootstrap(dataset, grouping, [model], options, ONE_SIDED, moments).run(redrawn)
+    columns = [pl.Series(f"_tails_{name}", digest.T.copy()) for name, digest in digests.items()]
+    return model.evidence.hstack(columns)
+
+
+def _is_redrawn(asked: Asked) -> bool:
+    is_exact = sides_of(asked) or (formula_holds(asked) and not reads_amounts(asked))
+    return is_estimate(asked) and not is_exact

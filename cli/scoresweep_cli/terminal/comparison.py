@@ -1,0 +1,85 @@
+"""The result of `compare` in plain words: who wins, where it loses, and what is left open."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from scoresweep.errors import counted
+from scoresweep.verbs.compare import INCONCLUSIVE
+from scoresweep_cli.terminal.cells import number
+from scoresweep_cli.terminal.cohorts import name_cohorts
+
+MOST_NAMED = 5
+_VERDICT = pl.col("verdict")
+
+
+def in_words(result: pl.DataFrame, margin: float | None) -> Iterator[str]:
+    """A few sentences for each challenger and metric."""
+    start, end = result.columns.index("grouping") + 1, result.columns.index("score_column")
+    # A cohort column may itself be called "overall".
+    is_overall = (pl.col("grouping") == "overall") & pl.int_range(pl.len()).eq(0)
+    is_overall &= pl.all_horizontal(True, *(pl.nth(at).is_null() for at in range(start, end)))
+    for (challenger, metric), rows in result.group_by(
+        "score_column", "metric", maintain_order=True
+    ):
+        overall, cohorts = rows.filter(is_overall), rows.filter(~is_overall)
+        pair = f"{challenger} against {rows['baseline'][0]} on {metric}{_thresholds(rows)}"
+        yield f"{pair}: {_overall(overall, margin)}" if len(overall) else f"{pair}:"
+        yield from (f"  {sentence}" for sentence in _by_cohort(cohorts, challenger, margin))
+    if (tests := result["p_adjusted"].count()) > 1:
+        yield f"The verdicts allow for {tests:,} tests. Each interval stands alone."
+
+
+def _thresholds(rows: pl.DataFrame) -> str:
+    if "threshold" not in rows or rows["threshold"].has_nulls():
+        return ""
+    pairs = rows.select("threshold", "baseline_threshold").unique()
+    if len(pairs) > 1:
+        return ""
+    own, theirs = pairs.row(0)
+    return f" at {own}" if own == theirs else f" at {own} against {theirs}"
+
+
+def _overall(row: pl.DataFrame, margin: float | None) -> str:
+    found = row.row(0, named=True)
+    challenger, verdict = found["score_column"], found["verdict"]
+    if verdict is None:
+        return f"no comparison overall ({found['note']})."
+    finding = {
+        "better": f"{challenger} wins overall",
+        "worse": f"{found['baseline']} wins overall",
+        INCONCLUSIVE: "the data cannot tell which is better overall",
+    }.get(verdict, f"{challenger} is {verdict} overall")
+    if found["difference"] == 0:
+        sentence = f"both give {number(found['value'])} overall."
+    else:
+        sentence = (
+            f"{finding} ({number(found['value'])} against {number(found['baseline_value'])})."
+        )
+    if margin is None or verdict == "better":
+        return sentence
+    return f"{sentence} A loss of {margin:g} is {'' if found['non_inferior'] else 'not '}ruled out."
+
+
+def _by_cohort(rows: pl.DataFrame, challenger: str, margin: float | None) -> Iterator[str]:
+    findings = {
+        f"{challenger} loses in": _VERDICT == "worse",
+        f"{challenger} wins in": _VERDICT == "better",
+        f"{challenger} is lower in": _VERDICT == "lower",
+        f"{challenger} is higher in": _VERDICT == "higher",
+        "The data cannot tell in": _VERDICT == INCONCLUSIVE,
+        "Nothing could be compared in": _VERDICT.is_null(),
+    }
+    if margin is not None:
+        findings[f"A loss of {margin:g} is not ruled out in"] = ~pl.col("non_inferior")
+    for opening, applies in findings.items():
+        found = rows.filter(applies)
+        if len(found):
+            named = _named(found.sort("p_adjusted", maintain_order=True))
+            yield f"{opening} {len(found):,} of {counted(len(rows), 'cohort')}: {named}."
+
+
+def _named(rows: pl.DataFrame) -> str:
+    groupings, cohorts, _ = name_cohorts(rows.head(MOST_NAMED))
+    names = ", ".join(f"{by} {cohort}" for by, cohort in zip(groupings, cohorts, strict=True))
+    return names if len(rows) <= MOST_NAMED else f"{names} and {len(rows) - MOST_NAMED:,} more"

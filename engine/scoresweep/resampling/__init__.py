@@ -1,0 +1,1 @@
+"""The Poisson bootstrap: counts are redrawn on an order that is found once."""
