@@ -11,8 +11,12 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, NoReturn
 
+from scoresweep import resources
+from scoresweep.errors import InputError
+
 SECONDS_TO_UNWIND = 10
 _SECONDS_BETWEEN_NUDGES = 0.05
+_BYTES_PER_POLARS_THREAD = 250_000_000
 _received: list[int] = []
 
 
@@ -22,25 +26,21 @@ def size_thread_pools(options: Mapping[str, Any]) -> None:
         return
     # BLAS starts a spinning thread per core when numpy loads, and no hot path uses it.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if threads := polars_threads(options.get("threads"), options.get("memory_limit")):
+    resources.limits_whole_process = True
+    limit = resources.default_memory_limit()
+    if options.get("memory_limit") is not None:
+        with suppress(InputError):  # the verb reports it
+            limit = resources.read_memory_limit(options["memory_limit"])
+    if threads := polars_threads(options.get("threads"), limit):
         os.environ["POLARS_MAX_THREADS"] = str(threads)
 
 
-def polars_threads(threads: int | None, memory_limit: str | None) -> int | None:
-    """The size of polars' pool, or None to leave it to polars."""
-    return threads
-
-
-def spare_imports_from_collection() -> None:
-    """Importing numba and polars makes many objects and next to no garbage: never search them."""
-
-    def freeze(phase: str, details: object) -> None:
-        gc.freeze()
-        gc.set_threshold(20_000)
-        gc.callbacks.remove(freeze)
-
-    gc.set_threshold(150_000)
-    gc.callbacks.append(freeze)
+def polars_threads(threads: int | None, memory_limit: float) -> int | None:
+    """The size of polars' pool, or None to leave it to polars. Its scans grow with the pool."""
+    asked = os.environ.get("POLARS_MAX_THREADS", "")
+    wanted = threads or (int(asked) if asked.isdigit() else resources.usable_threads())
+    affordable = max(1, memory_limit / _BYTES_PER_POLARS_THREAD)
+    return int(affordable) if affordable < wanted else threads
 
 
 def stopping() -> bool:

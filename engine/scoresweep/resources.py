@@ -2,18 +2,30 @@
 
 import math
 import os
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
+from numbers import Real
 from pathlib import Path
 from typing import TypeVar
+
+from scoresweep.errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+DEFAULT_SHARE = 0.8  # of the free memory, where no limit is given
+# Set by a program that owns its process. Otherwise `memory_limit` bounds what a call adds to it.
+limits_whole_process = False
+
 _CGROUP = Path("/sys/fs/cgroup")
+_SECONDS_BETWEEN_LOOKS = 0.1
+_PROC = Path("/proc")
+_SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?")
+_LEAST_LIMIT = 100_000  # a lower number is surely meant in another unit
 
 
 def usable_threads() -> int:
@@ -32,6 +44,62 @@ def _cpu_quota() -> float:
     return math.inf
 
 
+def read_memory_limit(limit: object) -> int:
+    """A size such as 2GB or 1.5GiB, or a number of bytes, in bytes.
+
+    >>> read_memory_limit("700 MB"), read_memory_limit("1gib")
+    (700000000, 1073741824)
+    """
+    size = float(limit) if isinstance(limit, Real) else math.nan
+    if isinstance(limit, str) and (parts := _SIZE.fullmatch(limit.strip().lower())):
+        size = float(parts[1]) * (1024 if parts[3] else 1000) ** " kmgt".index(parts[2] or " ")
+    if not _LEAST_LIMIT <= size < math.inf:
+        raise InputError(f"`memory_limit` is a size such as 700MB or 2GB, not {limit!r}.")
+    return int(size)
+
+
+def spelled_size(size: float) -> str:
+    """Bytes as `memory_limit` takes them, rounded up.
+
+    >>> spelled_size(700e6), spelled_size(2.31e9)
+    ('700MB', '2.4GB')
+    """
+    return f"{math.ceil(size / 1e8) / 10:g}GB" if size >= 1e9 else f"{math.ceil(size / 1e6)}MB"
+
+
+def resident_memory() -> int:
+    """The bytes that this process holds now, or 0 where the system does not say."""
+    with suppress(OSError):
+        return int((_PROC / "self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    return 0
+
+
+def default_memory_limit() -> float:
+    """A share of the bytes that the machine and a container's limit leave to this process."""
+    free = math.inf
+    with suppress(AttributeError, ValueError):
+        free = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    with suppress(OSError, IndexError):
+        free = 1024 * int((_PROC / "meminfo").read_text().split("MemAvailable:")[1].split()[0])
+    return DEFAULT_SHARE * max(min(free, _memory_quota() - resident_memory()), 0)
+
+
+@cache
+def _memory_quota() -> float:
+    """The least limit on this process's control group and on those above it."""
+    groups, quota = {Path()}, math.inf
+    with suppress(OSError):
+        for line in (_PROC / "self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if controllers in ("", "memory"):
+                groups |= {own := Path(path.lstrip("/")), *own.parents}
+    for group in groups:
+        for file in (group / "memory.max", "memory" / group / "memory.limit_in_bytes"):
+            with suppress(OSError, ValueError):
+                quota = min(quota, int((_CGROUP / file).read_text()))
+    return quota
+
+
 def in_threads(
     work: Callable[[Item], Result], items: Iterable[Item], threads: int
 ) -> Iterator[Result]:
@@ -48,12 +116,20 @@ def in_threads(
         for item in items:
             pending.append(pool.submit(work, item))
             if len(pending) > 2 * threads:
-                yield pending.popleft().result()
+                yield _result(pending.popleft())
         while pending:
-            yield pending.popleft().result()
+            yield _result(pending.popleft())
     finally:
         # An interrupt must not wait for a compile, and queued work is of no further use.
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _result(future: Future[Result]) -> Result:
+    # Polars' signal handler makes a wait without a timeout sleep through Ctrl-C.
+    while not future.done():
+        with suppress(TimeoutError):
+            future.exception(_SECONDS_BETWEEN_LOOKS)
+    return future.result()
 
 
 def run_in_threads(

@@ -1,16 +1,19 @@
 """From what the user passed to a dataset: open, shape, check, and pick the executor."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from functools import cache
 from itertools import pairwise
+from math import prod
 from typing import Any
 
 import polars as pl
 
-from scoresweep.columns.cleaning import Cleaner
+from scoresweep.columns.cleaning import Chunk, Cleaner
 from scoresweep.columns.cohorts import check_groupable
 from scoresweep.columns.request import LABEL, build_request, key_alias
 from scoresweep.errors import InputError
+from scoresweep.executors.budget import Budget
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.entities import EntityDataset
 from scoresweep.executors.memory import MemoryDataset
@@ -24,12 +27,18 @@ from scoresweep.sources.table import Request, Table
 ROWS_PER_CHUNK = 1 << 20
 
 
-def load(data: Any, options: Options, extra: Sequence[str] = ()) -> Dataset:
-    """Read and check `data`. `extra` names columns to group by besides those in `options`."""
+def load(
+    data: Any, options: Options, extra: Sequence[str] = (), *, needs_rows: str | None = None
+) -> Dataset:
+    """Read and check `data`. `extra` names columns to group by besides those in `options`.
+
+    `needs_rows` names work that will call `rows`, `rank` or `ids`, such as "A paired test". Data
+    too large for it is then refused at once, where it would otherwise go to disk.
+    """
     if options.label is None and options.labels is None:
         raise InputError("Name the column that holds the outcomes with `label` (--label).")
     request = build_request(options, extra)
-    return load_table(open_shaped(data, request, options), request, options)
+    return load_table(open_shaped(data, request, options), request, options, needs_rows=needs_rows)
 
 
 def open_shaped(data: Any, request: Request, options: Options) -> Table:
@@ -42,47 +51,149 @@ def open_shaped(data: Any, request: Request, options: Options) -> Table:
         table = open_joined(data, request, options)
     if not options.bin:
         return table
-    from scoresweep.shaping.bins import bin_cohort
+    from scoresweep.shaping.bins import with_bins
 
-    with table.reading():
-        binned = {
-            key_alias(name): bin_cohort(table, key_alias(name), name, rule, options)
-            for name, rule in options.bin.items()
-        }
-        return replace(table, rows=table.rows.with_columns(**binned))
+    return with_bins(table, options)
 
 
-def load_table(table: Table, request: Request, options: Options) -> Dataset:
-    """Check a table that has the aliases of `request`."""
-    threads = options.threads or usable_threads()
-    with table.reading():
-        rows, schema = _with_text_coded(table.rows, request)
-        cleaner = Cleaner(rows.lazy(), schema, request, options)
-        if isinstance(rows, pl.DataFrame):
-            chunks = run_in_threads(cleaner.clean, _slices(rows, threads), threads)
-        else:
-            chunks = run_in_threads(cleaner.clean, _batches(rows, table), threads)
-    in_memory = EntityDataset if options.per else MemoryDataset
-    return in_memory(table, schema, cleaner, chunks, threads)
+def load_table(
+    table: Table, request: Request, options: Options, *, needs_rows: str | None = None
+) -> Dataset:
+    """Check a table that has the aliases of `request`. It goes to disk if it is too large."""
+    return _Loader(table, request, options, needs_rows or _option_needing_rows(options)).load()
 
 
-def _with_text_coded(
-    rows: pl.DataFrame | pl.LazyFrame, request: Request
-) -> tuple[pl.DataFrame | pl.LazyFrame, pl.Schema]:
+def _option_needing_rows(options: Options) -> str | None:
+    if options.per:
+        return "`per`"
+    return "`cluster`" if options.cluster and options.confidence is not None else None
+
+
+class _Loader:
+    def __init__(
+        self, table: Table, request: Request, options: Options, needs_rows: str | None
+    ) -> None:
+        self.table, self.options = table, options
+        self.frame = table.rows if isinstance(table.rows, pl.DataFrame) else None
+        with table.reading():
+            self.schema = table.rows.collect_schema()
+            self.coded = _text_codings(self.schema, request)
+            self.rows = table.rows.lazy()
+            if self.coded:
+                self.rows, self.schema = (
+                    self.rows.cast(self.coded),
+                    pl.Schema(self.schema | self.coded),
+                )
+            self.cleaner = Cleaner(self.rows, self.schema, request, options)
+        self.budget = Budget(options, self.schema, self.frame is None, needs_rows)
+        self.is_small = self.frame is not None and self.budget.is_small(len(self.frame))
+        self.threads = options.threads or usable_threads()
+        if not self.is_small:
+            self.threads = self.budget.threads(self.threads)
+        self.expected_rows = cache(table.estimate_rows)
+
+    def load(self) -> Dataset:
+        return self._in_memory() or self._on_disk()
+
+    def _in_memory(self) -> Dataset | None:
+        chunks = self._scanned() if self.frame is None else self._sliced(self.frame)
+        if chunks is None:
+            return None
+        kind = EntityDataset if self.options.per else MemoryDataset
+        dataset = kind(self.table, self.schema, self.cleaner, chunks, self.threads)
+        if self.is_small:
+            return dataset
+        rows = sum(len(chunk.scores[0]) for chunk in chunks)
+        if not (self.budget.needs_rows or self._cohorts_fit(dataset, rows)):
+            return None
+        self.budget.charge(dataset, rows)
+        return dataset
+
+    def _cohorts_fit(self, dataset: Dataset, rows: int) -> bool:
+        def fit(counts: list[int]) -> bool:
+            return rows <= self.budget.most_rows(self.threads, counts)
+
+        groupings = self.options.groupings
+        at_most = [min(prod(dataset.cohort_count((c,)) for c in g), rows) for g in groupings]
+        if fit(at_most):
+            return True
+        counts = [dataset.cohort_count(grouping) for grouping in groupings]
+        self.budget.require_cohorts(counts)
+        return fit(counts)
+
+    def _sliced(self, frame: pl.DataFrame) -> list[Chunk] | None:
+        if not self.is_small and len(frame) > self.budget.most_rows(self.threads):
+            return None
+        frame = self.rows.collect() if self.coded else frame
+        return run_in_threads(self.cleaner.clean, _slices(frame, self.threads), self.threads)
+
+    def _scanned(self) -> list[Chunk] | None:
+        """All chunks, or None as soon as it is clear that they will not fit."""
+        most_rows, seen = self.budget.most_rows(self.threads), 0
+
+        def while_they_fit(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+            nonlocal seen
+            for at, batch in enumerate(batches):
+                seen += len(batch)
+                # An estimate from the start of a text file can be somewhat off.
+                if (
+                    at == 1
+                    and not self.options.where
+                    and (self.expected_rows() or 0) > 1.25 * most_rows
+                ):
+                    seen = self.expected_rows() or 0
+                if seen > most_rows:
+                    return
+                yield batch
+
+        with closing(self._batches()) as batches:
+            chunks = run_in_threads(self.cleaner.clean, while_they_fit(batches), self.threads)
+        return chunks if seen <= most_rows else None
+
+    def _on_disk(self) -> Dataset:
+        from scoresweep.executors.spill.dataset import SpilledDataset
+
+        if self.budget.needs_rows:
+            raise self.budget.row_refusal(self._count_rows(), self.threads)
+        self.budget.require_spilling()
+        dataset = SpilledDataset(self.table, self.cleaner, self.budget, self.threads)
+        try:
+            with closing(self._batches()) as batches:
+                dataset.take_in(self.cleaner, batches)
+        except BaseException:
+            dataset.close()
+            raise
+        return dataset
+
+    def _count_rows(self) -> int:
+        with self.table.reading():
+            expected = None if self.options.where else self.expected_rows()
+            return expected or self.rows.select(pl.len()).collect().item()
+
+    def _batches(self) -> Generator[pl.DataFrame, None, None]:
+        seen, size = 0, self.budget.batch_rows(self.threads)
+        with self.table.reading():
+            if self.frame is None:
+                batches = self.rows.collect_batches(chunk_size=size)
+            else:
+                batches = (piece.cast(self.coded) for piece in self.frame.iter_slices(size))
+            for batch in batches:
+                expected = self.expected_rows() if seen else None
+                seen += len(batch)
+                announce(f"Reading: {seen:,} rows", min(seen / expected, 1) if expected else None)
+                yield batch
+
+
+def _text_codings(schema: pl.Schema, request: Request) -> dict[Any, pl.DataType]:
     """Text labels and cohorts as categories, which take a quarter of the memory."""
-    schema = rows.collect_schema()
     keys = {alias: c.name for alias, c in request.items() if alias == key_alias(c.name)}
     for alias, name in keys.items():
         check_groupable(name, schema[alias])
-    coded = {
+    return {
         alias: pl.Categorical(pl.Categories.random())
         for alias in (LABEL, *keys)
         if schema[alias] == pl.String
     }
-    if not coded:
-        return rows, schema
-    cast = rows.lazy().cast(coded)  # type: ignore[arg-type]
-    return cast.collect() if isinstance(rows, pl.DataFrame) else cast, pl.Schema(schema | coded)
 
 
 def _slices(frame: pl.DataFrame, threads: int) -> list[pl.DataFrame]:
@@ -98,13 +209,3 @@ def _slices(frame: pl.DataFrame, threads: int) -> list[pl.DataFrame]:
         slices += [frame.slice(first, end - first) for first, end in pairwise(cuts)]
         start += length
     return slices
-
-
-def _batches(rows: pl.LazyFrame, table: Table) -> Iterator[pl.DataFrame]:
-    seen, expected = 0, None
-    for batch in rows.collect_batches(chunk_size=ROWS_PER_CHUNK // 4):
-        if seen and expected is None:
-            expected = table.estimate_rows() or 0
-        seen += len(batch)
-        announce(f"Reading: {seen:,} rows", min(seen / expected, 1) if expected else None)
-        yield batch

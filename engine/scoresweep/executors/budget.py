@@ -1,0 +1,156 @@
+"""What a job may hold in memory, and what its rows and cohorts will take."""
+
+import math
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import polars as pl
+
+from scoresweep import resources
+from scoresweep.columns.request import AMOUNT, LABEL, ORDER, WEIGHT, score_alias
+from scoresweep.errors import InputError
+from scoresweep.options import Options
+from scoresweep.resources import DEFAULT_SHARE, spelled_size
+from scoresweep.sources.table import COUNT
+
+SMALL_JOB = 32_000_000  # needs no look at what the machine has
+
+# Bytes, as measured by the peak of whole processes.
+_LATE_CODE = 90_000_000  # kernels, and the libraries for statistics and output
+_PER_SCANNING_THREAD = 20_000_000
+_PER_THREAD = 64_000_000  # the blocks of a curve that a thread works on or has waiting
+_PER_COHORT = 400  # while one score column is measured,
+_PER_RESULT = 150  # and in the result
+_SORTING_A_TIE = 16  # for each row, where nearly all rows are tied
+_PER_ROW_AND_SCORE = 60  # for methods that follow single rows
+_LEAST_FOR_WORK = 60_000_000
+
+_LEAST_BATCH_ROWS, _MOST_BATCH_ROWS = 1 << 13, 1 << 18
+
+_this_thread = threading.local()
+
+
+@dataclass
+class Budget:
+    """The memory of one dataset. `schema` has the aliases of its request."""
+
+    options: Options
+    schema: pl.Schema
+    is_scanned: bool  # otherwise the caller holds the rows, and float scores need no copy
+    needs_rows: str | None = None
+
+    def __post_init__(self) -> None:
+        options, given = self.options, self.options.memory_limit
+        self._given = None if given is None else resources.read_memory_limit(given)
+        types = dict(self.schema)
+        scores = [types.pop(score_alias(options, name)) for name in options.score]
+        widths = [4 if dtype in (pl.Float16, pl.Float32) else 8 for dtype in scores]
+        carried = (WEIGHT in types or bool(options.negative_rate), COUNT in types, AMOUNT in types)
+        keys = [
+            dtype for alias, dtype in types.items() if alias not in (LABEL, WEIGHT, COUNT, AMOUNT)
+        ]
+        self._one_score = max(widths) + 1 + 4 * bool(keys) + 8 * sum(carried)
+        self._swept = 8 * (1 + sum(carried))
+
+        is_borrowed = not (self.is_scanned or options.lower_is_positive)
+        self.held_per_row = sum(
+            1 + width * (not (is_borrowed and dtype.is_float()))
+            for width, dtype in zip(widths, scores, strict=True)
+        )
+        self.held_per_row += 8 * sum(carried) + 4 * len(keys) + 8 * (ORDER in types)
+        self.per_row = self.held_per_row + self._swept + _SORTING_A_TIE
+        self.per_row += 8 * any(len(grouping) > 1 for grouping in options.by)
+        self.per_row += self._one_score * (options.missing == "drop")
+        self.per_row += _PER_ROW_AND_SCORE * len(scores) * bool(self.needs_rows)
+
+    @cached_property
+    def _sizes(self) -> tuple[float, float]:
+        """The limit, and how much of it is spoken for by anything but this dataset's work."""
+        taken = _LATE_CODE + self.is_scanned * _PER_SCANNING_THREAD * pl.thread_pool_size()
+        if self._given is None:
+            return resources.default_memory_limit(), taken
+        if resources.limits_whole_process:
+            return self._given, taken + resources.resident_memory()
+        return self._given, taken + sum(_open_datasets().values())
+
+    @property
+    def room(self) -> float:
+        """The bytes for rows, cohorts and threads. Even a limit that is too low leaves some."""
+        limit, taken = self._sizes
+        return max(limit - taken, min(limit / 4, _LEAST_FOR_WORK))
+
+    def is_small(self, rows: int) -> bool:
+        """Whether the job fits any machine, even if each row is a cohort."""
+        return self._given is None and rows * (self.per_row + _PER_COHORT) < SMALL_JOB
+
+    def threads(self, wanted: int) -> int:
+        return max(1, int(min(wanted, 0.45 * self.room / _PER_THREAD)))
+
+    def batch_rows(self, threads: int) -> int:
+        """How many rows to read at a time."""
+        fitting = self.room / (16 * threads * self.held_per_row)
+        return int(min(max(fitting, _LEAST_BATCH_ROWS), _MOST_BATCH_ROWS))
+
+    def most_rows(self, threads: int, cohorts: Sequence[int] = ()) -> float:
+        """How many rows can be worked on in memory, beside groupings of so many cohorts."""
+        return self._for_rows(threads, cohorts) / self.per_row
+
+    def bucket_rows(self, threads: int, cohorts: Sequence[int] = ()) -> float:
+        """How many rows to bring back from disk at a time."""
+        per_row = self._one_score + self._swept + 4
+        return self._for_rows(threads, cohorts) / per_row / 1.5
+
+    def _cohort_bytes(self, counts: Sequence[int]) -> int:
+        """What results take for groupings of so many cohorts."""
+        weighted = 1.5 if self._swept > 8 else 1
+        results = _PER_RESULT * len(self.options.score) * sum(counts)
+        return int(weighted * _PER_COHORT * max(counts, default=0) + results)
+
+    def require_cohorts(self, counts: list[int]) -> None:
+        need = self._cohort_bytes(counts)
+        if need > max(0.9 * self.room, _LEAST_FOR_WORK):
+            raise self._refusal(
+                f"Results for {max(counts):,} or more cohorts need",
+                need / 0.9,
+                "take some cohorts at a time with `where`",
+            )
+
+    def require_spilling(self) -> None:
+        limit, taken = self._sizes
+        if resources.limits_whole_process and self._given and limit < taken + _LEAST_FOR_WORK:
+            raise self._refusal("Even working from disk, this job needs", _LEAST_FOR_WORK, None)
+
+    def row_refusal(self, rows: int, threads: int, subject: str | None = None) -> InputError:
+        extra = 0 if self.needs_rows else _PER_ROW_AND_SCORE * len(self.options.score)
+        need = rows * (self.per_row + extra)
+        return self._refusal(
+            f"{subject or self.needs_rows} cannot work from disk, and for {rows:,} rows needs",
+            need + min(threads * _PER_THREAD, need),
+            "take fewer rows with `where`",
+        )
+
+    def charge(self, dataset: object, rows: int) -> None:
+        """Count rows in memory against the limit of whatever else the same call loads."""
+        if self._given is not None:
+            _open_datasets()[dataset] = rows * self.held_per_row
+
+    def _for_rows(self, threads: int, cohorts: Sequence[int]) -> float:
+        room = self.room - self._cohort_bytes(cohorts)
+        return max(room - threads * _PER_THREAD, room / 2, 0)
+
+    def _refusal(self, subject: str, need: float, way_out: str | None) -> InputError:
+        limit, taken = self._sizes
+        default = "" if self._given else f" ({DEFAULT_SHARE:.0%} of what is free)"
+        enough = math.ceil(1.05 * (taken + need) / 1e7) * 1e7
+        other = f", or {way_out}" if way_out else ""
+        return InputError(
+            f"{subject} about {spelled_size(enough)} of memory. The limit is {spelled_size(limit)}"
+            f"{default}: raise `memory_limit` (--memory-limit){other}."
+        )
+
+
+def _open_datasets() -> WeakKeyDictionary[object, int]:
+    return vars(_this_thread).setdefault("datasets", WeakKeyDictionary())

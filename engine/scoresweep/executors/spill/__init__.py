@@ -1,0 +1,1 @@
+"""Working from disk, for jobs that would pass the memory limit."""

@@ -1,0 +1,94 @@
+"""Temporary files without names.
+
+No other user can open them, and they are gone with the process, however it ends.
+"""
+
+import os
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from scoresweep.errors import InputError
+from scoresweep.kernels.compiling import Array
+
+_ON_DISK = "/var/tmp"  # /tmp is often held in memory, where spilling would save nothing
+
+
+def scratch_folder(temp_dir: str | os.PathLike[str] | None) -> str:
+    if temp_dir is not None:
+        return os.fspath(temp_dir)
+    if "TMPDIR" not in os.environ and os.access(_ON_DISK, os.W_OK | os.X_OK):
+        return _ON_DISK
+    return tempfile.gettempdir()
+
+
+class ScratchFile:
+    """Arrays end to end. Any thread may append and read."""
+
+    def __init__(self, folder: str) -> None:
+        try:
+            self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
+        except OSError as error:
+            raise InputError(
+                f"Cannot use {folder} for temporary files ({error.strerror}). "
+                "Name another folder with `temp_dir` (--temp-dir)."
+            ) from None
+        self.close = weakref.finalize(self, self._file.close)
+        self._folder, self._end, self._position = folder, 0, threading.Lock()
+
+    def append(self, arrays: Iterable[Array]) -> int:
+        """Write the arrays, and return the offset of the first."""
+        with self._position, self._explaining():
+            start = self._file.seek(self._end)
+            for array in arrays:
+                unwritten = np.ascontiguousarray(array).data.cast("B") if len(array) else b""
+                self._end += len(unwritten)
+                while unwritten:
+                    unwritten = unwritten[self._file.write(unwritten) :]
+        return start
+
+    def read_into(self, offset: int, arrays: Iterable[Array]) -> None:
+        with self._position, self._explaining():
+            self._file.seek(offset)
+            for array in arrays:
+                unread = array.view(np.uint8)
+                while len(unread):
+                    if not (size := self._file.readinto(unread.data)):
+                        raise OSError(None, "A file was cut short")
+                    unread = unread[size:]
+
+    def expect_read(self, offset: int, size: int) -> None:
+        """Let the system fetch these bytes while other work goes on."""
+        if hasattr(os, "posix_fadvise"):
+            os.posix_fadvise(self._file.fileno(), offset, size, os.POSIX_FADV_WILLNEED)
+
+    def store(self, array: Array) -> "StoredArray":
+        return StoredArray(self, self.append([array]), array.dtype, len(array))
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise OSError(
+                error.errno,
+                f"{error.strerror} in {self._folder}, where rows that pass the memory limit are "
+                "kept. Name another folder with `temp_dir` (--temp-dir), or raise `memory_limit`.",
+            ) from None
+
+
+class StoredArray(NamedTuple):
+    file: ScratchFile
+    offset: int
+    dtype: np.dtype
+    size: int
+
+    def read(self) -> Array:
+        array = np.empty(self.size, self.dtype)
+        self.file.read_into(self.offset, [array])
+        return array

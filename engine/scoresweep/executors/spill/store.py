@@ -1,0 +1,67 @@
+"""Checked chunks on disk, column by column, so that a pass reads only what it needs."""
+
+import io
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from scoresweep.columns.cleaning import Chunk
+from scoresweep.executors.rows import Rows
+from scoresweep.executors.spill.scratch import ScratchFile, StoredArray
+from scoresweep.kernels.compiling import Array
+
+
+class StoredSeries(NamedTuple):
+    """Plain integers as they are, and any other column in Arrow's format."""
+
+    content: StoredArray
+    is_plain: bool
+
+    @classmethod
+    def of(cls, column: pl.Series, file: ScratchFile) -> "StoredSeries":
+        if column.dtype in (pl.UInt16, pl.UInt32, pl.Int32, pl.Int64) and not column.has_nulls():
+            return cls(file.store(column.to_numpy()), True)
+        encoded = column.to_frame().write_ipc_stream(None).getbuffer()
+        return cls(file.store(np.frombuffer(encoded, np.uint8)), False)
+
+    def read(self) -> pl.Series:
+        if self.is_plain:
+            return pl.Series(self.content.read())
+        return pl.read_ipc_stream(io.BytesIO(self.content.read().data)).to_series()
+
+
+class StoredChunk(NamedTuple):
+    """A `Chunk`, with a bit for each label and each mark of an unusable row."""
+
+    scores: list[StoredArray]
+    labels: list[StoredArray]
+    unusable: list[StoredArray | None]
+    payload: list[StoredArray | None]
+    keys: dict[str, StoredSeries]
+
+    @classmethod
+    def of(cls, chunk: Chunk, file: ScratchFile) -> "StoredChunk":
+        distinct = {id(labels): labels for labels in chunk.labels}
+        packed = {key: file.store(np.packbits(labels)) for key, labels in distinct.items()}
+        return cls(
+            [file.store(scores) for scores in chunk.scores],
+            [packed[id(labels)] for labels in chunk.labels],
+            [None if gaps is None else file.store(np.packbits(gaps)) for gaps in chunk.unusable],
+            [None if array is None else file.store(array) for array in chunk.payload],
+            {name: StoredSeries.of(column, file) for name, column in chunk.keys.items()},
+        )
+
+    def rows(self, score: int, cohort: Array | None) -> Rows:
+        """All rows, usable or not."""
+        payload = (None if array is None else array.read() for array in self.payload)
+        return Rows(self.scores[score].read(), self._bits(self.labels[score]), cohort, *payload)
+
+    def lacking(self, scores: Sequence[int]) -> Array | None:
+        """The rows that are unusable for any of these score columns, if there are any."""
+        gaps = [self._bits(bits) for at in scores if (bits := self.unusable[at]) is not None]
+        return np.logical_or.reduce(gaps) if gaps else None
+
+    def _bits(self, packed: StoredArray) -> Array:
+        return np.unpackbits(packed.read(), count=self.scores[0].size)
