@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING
 from scoresweep.errors import InputError
 
 if TYPE_CHECKING:
+    from scoresweep.decisions.policy import load_policy
+    from scoresweep.verbs.choose import choose
     from scoresweep.verbs.curve import curve
     from scoresweep.verbs.evaluate import evaluate
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "curve", "evaluate"]
+__all__ = ["InputError", "choose", "curve", "evaluate", "load_policy"]
 
 _VERBS = (
     *("evaluate", "curve", "choose", "compare", "audit", "slices"),
@@ -18,6 +20,7 @@ _VERBS = (
 )
 _HOMES = {verb: f"verbs.{verb}" for verb in _VERBS} | {
     "curve_batches": "verbs.curve",
+    "load_policy": "decisions.policy",
     "plot": "page.figures",
     "register_metric": "metrics.registry",
     "Counts": "metrics.registry",
