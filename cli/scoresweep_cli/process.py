@@ -43,6 +43,18 @@ def polars_threads(threads: int | None, memory_limit: float) -> int | None:
     return int(affordable) if affordable < wanted else threads
 
 
+def spare_imports_from_collection() -> None:
+    """Importing numba and polars makes many objects and next to no garbage: never search them."""
+
+    def freeze(phase: str, details: object) -> None:
+        gc.freeze()
+        gc.set_threshold(20_000)
+        gc.callbacks.remove(freeze)
+
+    gc.set_threshold(150_000)
+    gc.callbacks.append(freeze)
+
+
 def stopping() -> bool:
     """Whether a signal has asked the process to end."""
     return bool(_received)
