@@ -93,6 +93,16 @@ def test_order_chunks_threads_and_waves_change_nothing(verb, shape, monkeypatch)
     assert_frame_equal(found, expected, rel_tol=1e-12, abs_tol=0)
 
 
+@pytest.mark.parametrize("entries", [0, 64])
+def test_a_hash_table_that_overflows_loses_no_row(entries, monkeypatch):
+    frame = predictions("deciles", cohorts=9).with_columns(c=pl.col("w").ceil())
+    monkeypatch.setattr(threads, "table_size", lambda sample: entries)
+    curve = ss.curve(frame.head(40_000), label="y", score="s", by="g", count="c")
+    counted = frame.head(40_000).group_by("g", "s").agg(pl.sum("c")).sort("g", -pl.col("s"))
+    expected = counted.select(pl.col("c").cum_sum().over("g")).to_series()
+    np.testing.assert_array_equal(curve["tp"] + curve["fp"], expected)
+
+
 def test_a_million_equal_weights_add_up_without_drift():
     frame = pl.DataFrame({"y": np.arange(2_000_000) % 2, "s": 0.5, "w": 0.1})
     result = ss.evaluate(frame, label="y", score="s", weight="w", at=0.5)

@@ -59,26 +59,38 @@ def keys_of(scores: Array) -> Array:
     return keys
 
 
-def plan_ranges(chunks: Sequence[Rows], cohorts: int, every_score: bool) -> Plan:
-    """Split each cohort into as many ranges as its size calls for."""
+class Sample(NamedTuple):
+    rows: Rows
+    keys: Array
+    share: float  # of all rows
+
+
+def draw_sample(chunks: Sequence[Rows]) -> Sample | None:
+    """A sample to plan by, unless the rows are too few to need a plan."""
     rows = sum(chunk.size for chunk in chunks)
-    whole_cohorts = Plan(np.arange(cohorts + 1, dtype=np.uint32))
     if rows <= 8 * PIVOTS_PER_RANGE:
-        return whole_cohorts
+        return None
     share = min(max(SAMPLE_SIZE / rows, 1 / 2048), 1 / 64)
-    sample = sample_rows(chunks, share)
-    if not sample.size:
+    drawn = sample_rows(chunks, share)
+    return Sample(drawn, keys_of(drawn.score), share) if drawn.size else None
+
+
+def plan_ranges(sample: Sample | None, cohorts: int, every_score: bool) -> Plan:
+    """Split each cohort into as many ranges as its size calls for."""
+    whole_cohorts = Plan(np.arange(cohorts + 1, dtype=np.uint32))
+    if sample is None:
         return whole_cohorts
-    cost = np.where(sample.label | every_score, 1.0, 1 / ROWS_PER_PIVOT) / share
+    cost = np.where(sample.rows.label | every_score, 1.0, 1 / ROWS_PER_PIVOT) / sample.share
     per_range = max(PIVOTS_PER_RANGE, cost.sum() / MOST_RANGES)
-    per_cohort = cost.sum() if sample.cohort is None else np.bincount(sample.cohort, cost, cohorts)
+    cohort = sample.rows.cohort
+    per_cohort = cost.sum() if cohort is None else np.bincount(cohort, cost, cohorts)
     segments = np.maximum(np.atleast_1d(per_cohort) // per_range, 1).astype(np.uint32)
     if segments.max() <= 2:
         return whole_cohorts
     first_segments = np.zeros(cohorts + 1, np.uint32)
     np.cumsum(segments, out=first_segments[1:])
     splitters = (2 << int(segments.max()).bit_length()) - 1
-    quantiles = _index_quantiles(keys_of(sample.score), cost, min(splitters, _MOST_SPLITTERS))
+    quantiles = _index_quantiles(sample.keys, cost, min(splitters, _MOST_SPLITTERS))
     return Plan(first_segments, (*quantiles, first_segments))
 
 

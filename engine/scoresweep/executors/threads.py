@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scoresweep.executors.ranges import plan_ranges
+from scoresweep.executors.condensing import condense, table_size
+from scoresweep.executors.ranges import Plan, draw_sample, plan_ranges
 from scoresweep.executors.rows import Channels, Rows, deal
 from scoresweep.executors.steps import Part, Ranking, Steps, Sweep
 from scoresweep.kernels import locating, partition, sorting, steps
@@ -37,7 +38,14 @@ def sweep(
     outside: Outside | None = None,
 ) -> Sweep[Part]:
     """Find the steps of every cohort's curve, and call `reduce` on each block of them."""
-    layout = _Layout(chunks, cohorts, every_score, threads, outside)
+    sample = draw_sample(chunks)
+    if sample is not None and (entries := table_size(sample)):
+        lanes = _lanes(chunks, entries, threads)
+        counted = run_in_threads(lambda lane: condense(lane, entries), lanes, threads)
+        chunks = [rows for lane in counted for rows in lane]
+        sample = draw_sample(chunks)
+    plan = plan_ranges(sample, cohorts, every_score)
+    layout = _Layout(chunks, plan, every_score, threads, outside)
 
     def parts() -> Iterator[Part]:
         waves = layout.waves()
@@ -55,7 +63,8 @@ def sweep(
 
 def rank(chunks: Sequence[Rows], cohorts: int, *, every_score: bool, threads: int) -> Ranking:
     """All steps at once, with the step of each row: what paired and clustered methods need."""
-    layout = _Layout(chunks, cohorts, every_score, threads, None)
+    plan = plan_ranges(draw_sample(chunks), cohorts, every_score)
+    layout = _Layout(chunks, plan, every_score, threads, None)
     whole = slice(0, len(layout.cohort))
     rows = layout.rows_in(whole)
     buffers, blocks = layout.buffers(rows), layout.blocks(whole)
@@ -119,7 +128,7 @@ class _Layout:
     def __init__(
         self,
         chunks: Sequence[Rows],
-        cohorts: int,
+        plan: Plan,
         every_score: bool,
         threads: int,
         outside: Outside | None,
@@ -130,7 +139,7 @@ class _Layout:
         self.row_bytes = rows * 8 * (1 + sum(self.carried))
         self.threads = max(1, min(threads, rows // ROWS_PER_THREAD))
         self.kept_slots: dict[int, Array] = {}
-        self.plan = plan_ranges(chunks, cohorts, every_score)
+        self.plan, cohorts = plan, len(plan.first_segments) - 1
         self.cohort = np.arange(cohorts)
         if self.plan.ranges is not None:
             self.cohort = np.repeat(self.cohort, np.diff(self.plan.first_segments))
