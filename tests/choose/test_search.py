@@ -8,9 +8,9 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from oracle import exact_confusion
 
 import scoresweep as ss
+from oracle import exact_confusion
 from scoresweep.decisions.figures import DRIFTS, Figure
 from scoresweep.metrics.registry import METRICS, Metric, ask
 from scoresweep.options import Options

@@ -71,7 +71,7 @@ def choose(data: Any, **options: Any) -> None:
     lines, is_read = advice(choice, options), output.format == "table"
     emit(choice.table, columns=columns, lines=lines if is_read else ())
     if as_sql and choice.policy is not None:
-        screen.show(choice.policy.sql().split("\n"))
+        screen.send(f"{choice.policy.sql()}\n".encode())
     if choice.unserved:
         fail(None if is_read else lines[0])
     if not is_read:

@@ -3,8 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -17,8 +16,12 @@ from scoresweep.executors.steps import Part, Steps
 from scoresweep.kernels.compiling import Array
 from scoresweep.measuring.curves import curve_rows
 from scoresweep.measuring.thresholds import Fixed, cell_columns
+from scoresweep.metrics.needs import Columns
 from scoresweep.metrics.registry import CELLS
+from scoresweep.metrics.summary import Summary
 from scoresweep.options import Grouping
+
+Summaries = dict[Grouping, tuple[Array, Columns]]  # the totals, and the columns of `Summary`
 
 NOTHING = -1  # the position of flagging nothing, just before the first key
 END = 1 << 64  # just past the last key
@@ -35,11 +38,10 @@ class Block(NamedTuple):
 
     def values(self, figure: Figure) -> Array:
         """The figure at each candidate, and NaN where it is undefined."""
-        values = self.counts.with_columns(figure.value)[figure.name]
+        values = figure.on(self.counts)
         if self.key is None and not figure.gains_from_negatives:
             # Precision and its kin are 0 here, so that flagging only negatives never beats this.
-            nearly = self.counts.with_columns(fp=pl.lit(_SLIVER)).with_columns(figure.value)
-            values = values.fill_null(nearly[figure.name])
+            values = values.fill_null(figure.on(self.counts.with_columns(fp=pl.lit(_SLIVER))))
         return values.to_numpy()
 
     def located(self, picks: Array) -> pl.DataFrame:
@@ -73,6 +75,7 @@ class Observed(Candidates):
 
     figures: Sequence[Figure]
     counts_rows: bool  # whether numbers of rows are needed beside the weighted counts
+    summaries: Summaries | None  # filled in on the way, which spares the report a sweep
 
     def scan(
         self, grouping: Grouping, reduce: Callable[[Block], Part], *, every_score: bool
@@ -82,12 +85,19 @@ class Observed(Candidates):
         if self.counts_rows:
             suffixes.add("_rows")
         scale = self.dataset.scales[self.score] if "threshold" in read else None
-        work = partial(_reduce_steps, reduce, tuple(suffixes), scale, every_score)
+        wanted = None if self.summaries is None or grouping in self.summaries else self.summaries
+        work = _StepReducer(reduce, tuple(suffixes), scale, every_score, wanted is not None)
         totals, parts = self.dataset.sweep(grouping, self.score, work, every_score=every_score)
         ids = np.arange(totals.shape[1] + 1)
         counts = pl.DataFrame(cell_columns(np.zeros(totals.shape), totals, self.dataset.channels))
         yield reduce(Block(ids[:-1], ids, None, counts.with_columns(threshold=pl.lit(None, float))))
-        yield from parts
+        pieces = []
+        for part, piece in parts:
+            pieces.append(piece)
+            yield part
+        if wanted is not None:
+            known = self.dataset.channels, self.dataset.scales[self.score]
+            wanted[grouping] = totals, Summary().finish(pieces, totals, *known)
 
     def thresholds(self, positions: pl.Series) -> pl.Series:
         keys = positions.clip(0).cast(pl.UInt64).to_numpy()
@@ -109,11 +119,8 @@ class Typed(Candidates):
     def scan(
         self, grouping: Grouping, reduce: Callable[[Block], Part], *, every_score: bool
     ) -> Iterator[Part]:
-        counts, width = (
-            self._in_order.confusion(self.dataset, grouping, self.score),
-            len(self.at.values),
-        )
-        ids = np.arange(self.dataset.cohort_count(grouping) + 1)
+        counts = self._in_order.confusion(self.dataset, grouping, self.score)
+        ids, width = np.arange(self.dataset.cohort_count(grouping) + 1), len(self.at.values)
         keys = np.tile(np.arange(width, dtype=np.uint64), len(ids) - 1)
         yield reduce(Block(ids[:-1], ids * width, keys, counts))
 
@@ -121,18 +128,21 @@ class Typed(Candidates):
         return pl.Series(list(map(str, self._in_order.values))).gather(positions.cast(pl.Int64))
 
 
-def _reduce_steps(
-    reduce: Callable[[Block], Part],
-    suffixes: tuple[str, ...],
-    scale: Scale | None,
-    every_score: bool,
-    steps: Steps,
-) -> Part:
-    counts, key, offsets = curve_rows(steps, suffixes), steps.key, steps.offsets
-    if not every_score:
-        on_positives = np.flatnonzero(steps.sums[0, :, 1])
-        counts, key = counts[on_positives], key[on_positives]
-        offsets = on_positives.searchsorted(offsets)
-    if scale is not None:
-        counts = counts.with_columns(threshold=scale.decode(key))
-    return reduce(Block(steps.cohort.astype(np.int64), offsets, np.array(key), counts))
+@dataclass(frozen=True)
+class _StepReducer(Generic[Part]):
+    reduce: Callable[[Block], Part]
+    suffixes: tuple[str, ...]
+    scale: Scale | None  # where a figure reads the threshold itself
+    every_score: bool
+    summarises: bool
+
+    def __call__(self, steps: Steps) -> tuple[Part, Any]:
+        counts, key, offsets = curve_rows(steps, self.suffixes), steps.key, steps.offsets
+        if not self.every_score:
+            on_positives = np.flatnonzero(steps.sums[0, :, 1] > 0)
+            counts = pl.DataFrame({c.name: c.to_numpy().take(on_positives) for c in counts})
+            key, offsets = key.take(on_positives), on_positives.searchsorted(offsets)
+        if self.scale is not None:
+            counts = counts.with_columns(threshold=self.scale.decode(key))
+        part = self.reduce(Block(steps.cohort.astype(np.int64), offsets, key, counts))
+        return part, Summary().reduce(steps) if self.summarises else None

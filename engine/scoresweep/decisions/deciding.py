@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from scoresweep.decisions.candidates import Summaries
 from scoresweep.decisions.explaining import Binding, find_binding, shortfall
 from scoresweep.decisions.plan import Plan
 from scoresweep.decisions.problem import Problem
@@ -15,20 +16,28 @@ from scoresweep.progress import announce
 
 class Decision(NamedTuple):
     rules: Rules  # none for a cohort in which nothing is feasible
+    summaries: Summaries
     shortfall: pl.Series | None = None  # for each cohort of the rules' grouping, if any has none
     binding: Binding | None = None
 
 
-def decide(dataset: Dataset, score: str, plan: Plan, *, explain: bool = True) -> Decision:
-    """Search for the thresholds and, with `explain`, for what held them back."""
+def find_rules(dataset: Dataset, score: str, plan: Plan) -> Rules:
+    """The best thresholds, and nothing else."""
+    problem = Problem(dataset, score, plan)
+    return problem.rules(problem.solve([problem.search(plan.goal.objective)])[0]["position"])
+
+
+def decide(dataset: Dataset, score: str, plan: Plan) -> Decision:
+    """The best thresholds, with what held them back."""
     announce(f"Choosing a threshold for {score}")
-    problem, objective = Problem(dataset, score, plan), plan.goal.objective
-    may_bind = explain and plan.shared and plan.goal.constraints
+    summaries: Summaries = {}
+    problem, objective = Problem(dataset, score, plan, summaries), plan.goal.objective
+    may_bind = plan.shared and plan.goal.constraints
     searches = [problem.search(objective), *([Search(objective)] if may_bind else [])]
     chosen, *unconstrained = (found["position"] for found in problem.solve(searches))
-    rules = problem.rules(chosen)
-    if explain and chosen.has_nulls():
-        return Decision(rules, shortfall=shortfall(problem))
+    decision = Decision(problem.rules(chosen), summaries)
+    if chosen.has_nulls():
+        return decision._replace(shortfall=shortfall(problem))
     if may_bind:
-        return Decision(rules, binding=find_binding(problem, chosen[0], unconstrained[0][0]))
-    return Decision(rules)
+        return decision._replace(binding=find_binding(problem, chosen[0], unconstrained[0][0]))
+    return decision

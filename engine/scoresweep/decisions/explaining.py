@@ -7,10 +7,9 @@ import polars as pl
 
 from scoresweep.decisions.goal import Constraint
 from scoresweep.decisions.problem import Problem
-from scoresweep.decisions.rules import cohort_name, rows_of
+from scoresweep.decisions.rules import class_totals, cohort_name, rows_of
 from scoresweep.decisions.search import Search
 from scoresweep.errors import counted
-from scoresweep.measuring.thresholds import Fixed
 from scoresweep.options import OVERALL, Grouping
 
 MOST_NAMED = 3
@@ -53,23 +52,16 @@ def shortfall(problem: Problem) -> pl.Series:
     found = problem.solve(searches + [Search(each.figure) for each in constraints])
     nearest, lacking = [], []
     for each, bound, free in zip(constraints, found, found[len(constraints) :], strict=False):
-        is_bound = bound["position"].is_not_null()
-        best = pl.DataFrame([bound[name].zip_with(is_bound, free[name]) for name in free.columns])
+        name, is_bound = each.figure.name, bound["position"].is_not_null()
+        position, merit = (bound[c].zip_with(is_bound, free[c]) for c in ("position", "merit"))
         if problem.plan.shared:
-            value, place = _worst_cohort(problem, each, best["position"])
+            reached = _worst_cohort(problem, each, position)
         else:
-            value, place = best["merit"].replace(-np.inf, None) * each.figure.sign, ""
-        terms = (
-            pl.when(is_bound)
-            .then(pl.lit(" with the other constraints met"))
-            .otherwise(pl.lit(" on its own"))
-        )
-        shown = (pl.lit(value) + 0.0).round_sig_figs(6).cast(pl.String).str.strip_suffix(".0")
-        name = each.figure.name
-        reached = pl.concat_str(
-            pl.lit(f"{name} "), shown, pl.lit(place), terms if len(constraints) > 1 else pl.lit("")
-        )
-        nearest.append(reached.fill_null(f"{name} is undefined"))
+            reached = _spelled(merit.replace(-np.inf, None) * each.figure.sign)
+        if len(constraints) > 1:
+            terms = pl.Series([" on its own", " with the other constraints met"])
+            reached += pl.lit(terms.gather(is_bound.cast(pl.UInt32)))
+        nearest.append(f"{name} " + reached.fill_null("is undefined"))
         if each.claim is not None:
             lacking.append(_rows_lacking(problem, each))
 
@@ -81,22 +73,25 @@ def shortfall(problem: Problem) -> pl.Series:
     return pl.select(words).to_series()
 
 
-def _worst_cohort(
-    problem: Problem, constraint: Constraint, position: pl.Series
-) -> tuple[pl.Series, str]:
+def _spelled(values: pl.Series) -> pl.Expr:
+    return (pl.lit(values) + 0.0).round_sig_figs(6).cast(pl.String).str.strip_suffix(".0")
+
+
+def _worst_cohort(problem: Problem, constraint: Constraint, position: pl.Series) -> pl.Expr:
     """The constraint's figure in the cohort where it is worst at a shared threshold."""
     figure, rules, worst = constraint.figure, problem.rules(position), []
     for grouping in problem.constrained:
         counts = rules.confusion(problem.dataset, grouping, problem.score)
-        merit = counts.with_columns(figure.value)[figure.name] * figure.sign
+        merit = figure.on(counts) * figure.sign
         if (cohort := merit.arg_min()) is not None:
             worst.append((merit[cohort], grouping, cohort))
     if not worst:
-        return pl.Series([None], dtype=pl.Float64), ""
+        return pl.lit(None, pl.String)
     least, grouping, cohort = min(worst, key=lambda entry: entry[0])
     if _withheld(problem, grouping)[cohort]:
-        return pl.Series([constraint.check.bound]), " is missed in a withheld cohort"
-    return pl.Series([least * figure.sign]), f" in {_names(problem, grouping, pl.Series([cohort]))}"
+        return pl.lit("is worst in a withheld cohort")
+    place = _names(problem, grouping, pl.Series([cohort]))
+    return _spelled(pl.Series([least * figure.sign])) + f" in {place}"
 
 
 def _rows_lacking(problem: Problem, constraint: Constraint) -> pl.Expr:
@@ -108,17 +103,12 @@ def _rows_lacking(problem: Problem, constraint: Constraint) -> pl.Expr:
         return pl.lit(f"{needs} without an error, and more with any")
 
     def sizes(grouping: Grouping) -> pl.Series:
-        return pl.Series(
-            claim.size(Fixed.of(0).confusion(problem.dataset, grouping, problem.score))
-        )
+        return rows_of(class_totals(problem.dataset, grouping, problem.score), claim.among)
 
     if not problem.plan.shared:
         have = pl.lit(sizes(problem.plan.own))
         return pl.when(have < claim.rows_needed).then(f"{needs}, not " + have.cast(pl.String))
-    short = {
-        grouping: (sizes(grouping) < claim.rows_needed).arg_true()
-        for grouping in problem.plan.shared
-    }
+    short = {g: (sizes(g) < claim.rows_needed).arg_true() for g in problem.plan.shared}
     names = [_names(problem, grouping, ids) for grouping, ids in short.items() if len(ids)]
     text = f"{needs} in each cohort, and there are fewer in {' and '.join(names)}"
     return pl.lit(text if names else None, pl.String)
@@ -127,10 +117,8 @@ def _rows_lacking(problem: Problem, constraint: Constraint) -> pl.Expr:
 def _names(problem: Problem, grouping: Grouping, ids: pl.Series) -> str:
     if grouping == OVERALL:
         return "all rows together"
-    cohorts, shown = (
-        problem.dataset.cohorts(grouping),
-        ids.filter(~_withheld(problem, grouping)[ids]),
-    )
+    cohorts = problem.dataset.cohorts(grouping)
+    shown = ids.filter(~_withheld(problem, grouping)[ids])
     names = [cohort_name(cohorts, cohort) for cohort in shown.head(MOST_NAMED)]
     if rest := len(ids) - len(names):
         names.append(counted(rest, "more cohort" if names else "withheld cohort"))
@@ -141,4 +129,4 @@ def _withheld(problem: Problem, grouping: Grouping) -> pl.Series:
     dataset, least = problem.dataset, problem.dataset.options.min_size
     if least is None:
         return pl.repeat(False, dataset.cohort_count(grouping), eager=True)
-    return rows_of(Fixed.of(0).confusion(dataset, grouping, problem.score)) < least
+    return rows_of(class_totals(dataset, grouping, problem.score)) < least

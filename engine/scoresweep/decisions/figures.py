@@ -45,6 +45,10 @@ class Figure:
         """Whether flagging a negative could help. If not, only positives' scores need a look."""
         return self.drift is None or self.drift * self.sign > 0
 
+    def on(self, counts: pl.DataFrame) -> pl.Series:
+        """The figure for each row of confusion counts, and null where it is undefined."""
+        return counts.with_columns(self.value).get_column(self.name)
+
     def tolerance(self, channels: Channels) -> float:
         """The relative difference below which two values are equal."""
         return max(tolerance(channels), 0.0 if self.is_share else ROUNDING)

@@ -6,13 +6,14 @@ from dataclasses import replace
 import polars as pl
 
 from scoresweep.columns.request import build_request, key_alias
-from scoresweep.decisions.deciding import decide
+from scoresweep.decisions.deciding import find_rules
 from scoresweep.decisions.plan import Plan
 from scoresweep.decisions.rules import Rules, as_text
 from scoresweep.errors import InputError, counted
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.loading import load_table
 from scoresweep.options import Grouping
+from scoresweep.progress import announce
 
 MOST_FOLDS = 100
 SPREAD = ("threshold_min", "threshold_max", "threshold_sd")
@@ -23,12 +24,13 @@ def choose_by_fold(dataset: Dataset, plan: Plan) -> dict[str, list[Rules]]:
     options, alias, folds = dataset.options, key_alias(str(plan.fold)), _folds(dataset, plan)
     found: dict[str, list[Rules]] = {score: [] for score in options.score}
     for at in range(len(folds)):
+        announce(f"Choosing without fold {at + 1} of {len(folds)}", at / len(folds))
         others = pl.col(alias).cast(folds.dtype) != pl.lit(folds.slice(at, 1)).first()
         table = replace(dataset.table, rows=dataset.table.rows.filter(others))
         with load_table(table, build_request(options, plan.columns), options) as training:
             shared = training.on_shared_rows()
             for score, rules in found.items():
-                rules.append(decide(shared, score, plan, explain=False).rules)
+                rules.append(find_rules(shared, score, plan))
     return found
 
 

@@ -50,25 +50,19 @@ class Claim:
         risk = self.risk * (1 - _DECAY) if self.walks else self.risk
         return math.ceil(math.log(risk) / math.log(self.rate) - 1e-9) + self.walks
 
-    def size(self, counts: pl.DataFrame) -> Array:
-        return rows_of(counts, self.among).to_numpy()
-
     def is_shown(self, counts: pl.DataFrame) -> Array:
         """Whether each row of confusion counts passes the exact test by itself."""
-        hits = rows_of(counts, self.hits).to_numpy()
-        return _p_values(hits, self.size(counts), self.rate, self.risk, self.risk) <= self.risk
+        hits, size = self._tallies(counts)
+        return _p_values(hits, size, self.rate, self.risk, self.risk) <= self.risk
 
     def walk_evidence(self, counts: pl.DataFrame) -> tuple[Array, Array]:
         """How many starts each threshold has reached, and its p-value."""
-        size = self.size(counts)
+        hits, size = self._tallies(counts)
         starts = np.maximum(np.frexp(size / self.rows_needed)[1], 0)
+        least = self._brought_by(starts.max(initial=1))
         # The row on which an observed threshold sits is no random draw from above that threshold,
         # so one hit is left out.
-        hits, least = (
-            rows_of(counts, self.hits).to_numpy() - 1,
-            self._brought_by(starts.max(initial=1)),
-        )
-        return starts, _p_values(hits, size - 1, self.rate, least, self.risk)
+        return starts, _p_values(hits - 1, size - 1, self.rate, least, self.risk)
 
     def walk(self, cohort: Array, starts: Array, p: Array, cohorts: int) -> Array:
         """Which thresholds are cleared. They come in order within each cohort."""
@@ -82,6 +76,9 @@ class Claim:
             cleared[stretch] = stretch < first_failure[cohort[stretch]]
             carried[cohort[failing]] = 0
         return cleared
+
+    def _tallies(self, counts: pl.DataFrame) -> tuple[Array, Array]:
+        return rows_of(counts, self.hits).to_numpy(), rows_of(counts, self.among).to_numpy()
 
     def _brought_by(self, start: int) -> float:
         return float(self.risk * (1 - _DECAY) * _DECAY ** (start - 1))

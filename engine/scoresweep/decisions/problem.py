@@ -6,7 +6,7 @@ from functools import cached_property
 
 import polars as pl
 
-from scoresweep.decisions.candidates import Candidates, Observed, Typed
+from scoresweep.decisions.candidates import Candidates, Observed, Summaries, Typed
 from scoresweep.decisions.figures import Figure
 from scoresweep.decisions.goal import Constraint
 from scoresweep.decisions.guarantee import share_risk
@@ -23,13 +23,16 @@ class Problem:
     dataset: Dataset
     score: str
     plan: Plan
+    summaries: Summaries | None = None
 
     @cached_property
     def candidates(self) -> Candidates:
         if self.plan.at is not None:
             return Typed(self.dataset, self.score, self.plan.at)
         counts_rows = self.plan.goal.guarantee is not None
-        return Observed(self.dataset, self.score, self.plan.goal.figures, counts_rows)
+        return Observed(
+            self.dataset, self.score, self.plan.goal.figures, counts_rows, self.summaries
+        )
 
     @cached_property
     def constraints(self) -> Sequence[Constraint]:
@@ -80,6 +83,7 @@ class Problem:
             any(figure.gains_from_negatives for figure in self.plan.goal.figures)
             or any(map(_walks, self.constraints))
             or (bool(self.plan.shared) and any(c.figure.lapses for c in self.constraints))
+            or bool(self.plan.shared and self.dataset.options.per)  # cohorts have other scores
         )
         return find_best(self.candidates, self.plan.own, searches, every_score=every_score)
 

@@ -26,8 +26,8 @@ def rank_models(
     merit = np.zeros((len(chosen), dataset.cohort_count(grouping)))
     for row, (score, rules) in zip(merit, judged.items(), strict=True):
         if len(chosen) > 1:
-            counts = rules.confusion(dataset, grouping, score).with_columns(objective.value)
-            row[:] = merits(counts[objective.name].to_numpy(), objective)
+            values = objective.on(rules.confusion(dataset, grouping, score))
+            row[:] = merits(values.to_numpy(), objective)
             row[rules.undecided(dataset, grouping).to_numpy()] = -np.inf
         row[chosen[score].undecided(dataset, grouping).to_numpy()] = np.nan
     slack = objective.tolerance(dataset.channels) * np.abs(np.nan_to_num(merit))

@@ -7,15 +7,14 @@ import polars as pl
 from scoresweep.decisions.plan import Plan
 from scoresweep.decisions.policy import Policy, spelled_bin
 from scoresweep.decisions.policy_file import CohortColumn, Document, Entities, Model, Rule, Summary
-from scoresweep.decisions.rules import Rules, rows_of
+from scoresweep.decisions.rules import Rules, class_totals, rows_of
 from scoresweep.executors.dataset import Dataset
-from scoresweep.measuring.thresholds import Fixed
 
 
 def record_policy(dataset: Dataset, plan: Plan, rules: Mapping[str, Rules]) -> Policy:
     """The policy of these models' rules, which come with the best first."""
     options, goal = dataset.options, plan.goal
-    counts = Fixed.of(0).confusion(dataset, (), next(iter(rules)))
+    counts = class_totals(dataset, (), next(iter(rules)))
     entities = Entities(per=options.per, reduce=options.reduce, order_by=options.order_by)  # type: ignore[arg-type]
     prices = (options.costs or {}).items()
     document = Document(

@@ -45,8 +45,9 @@ def explain_choice(
     own = decision.rules.grouping
     has_one = set(own) <= set(grouping)
     passes_none = rows_of(figures, ("fn", "tn")) == 0
+    flags_all = passes_none if own else passes_none.all()
     notes = [
-        appended("flags every row", (pl.col("status") == OK) & passes_none),
+        appended("flags every row", (pl.col("status") == OK) & flags_all),
         appended(
             "no positives to choose by",
             (pl.col("status") == FLAG_NOTHING) & (pl.col("positives") == 0),
@@ -70,7 +71,7 @@ def explain_trial(
     """Add the notes for rows that had no say in their thresholds."""
     notes = [appended(lacking, ~IS_DECIDED)]
     for each in goal.constraints:
-        value = figures.with_columns(each.figure.value)[each.figure.name]
+        value = each.figure.on(figures)
         holds = each.check.holds(value, each.figure.tolerance(dataset.channels))
         notes.append(appended(f"misses {each.check}", IS_DECIDED & ~holds))
     return noted(figures, *notes)

@@ -42,6 +42,11 @@ def cohort_name(cohorts: pl.DataFrame, cohort: int) -> str:
     return ", ".join(map("=".join, zip(cohorts.columns, spelled, strict=True)))
 
 
+def class_totals(dataset: Dataset, grouping: Grouping, score: str) -> pl.DataFrame:
+    """Confusion counts at an arbitrary threshold, for their sums."""
+    return Fixed.of(0).confusion(dataset, grouping, score)
+
+
 def rows_of(counts: pl.DataFrame, cells: Sequence[str] = CELLS) -> pl.Series:
     """How many rows these cells of each confusion matrix hold, whatever their weights."""
     suffix = "_rows" if "tp_rows" in counts else ""
@@ -70,6 +75,10 @@ class Rules(Thresholds):
     grouping: Grouping
     table: pl.DataFrame
     score_type: str
+
+    @property
+    def columns(self) -> Grouping:
+        return self.grouping
 
     def cuts(self, dataset: Dataset, grouping: Grouping, score: str) -> Cuts:
         if lacking := [name for name in self.grouping if name not in grouping]:
@@ -148,13 +157,19 @@ class Rules(Thresholds):
         places = distinct.search_sorted(texts).set(texts.is_null(), None)
         at = places.fill_null(0).to_numpy()
         active = typed.active[0, at] & texts.is_not_null().to_numpy()
-        return Cuts(typed.keys[0, at], active, typed.shown.gather(places))
+        scale, shown = dataset.scales[score], typed.shown
+        dtype = shared_type(dataset.scales.values())
+        if dtype == pl.Boolean and shown.is_in([0.0, 1.0]).all():
+            shown = shown.cast(dtype)
+        elif scale.dtype != pl.Boolean:  # raises if the shared type would show another threshold
+            as_shared_type(distinct.cast(scale.dtype, strict=False), scale, dtype)
+        return Cuts(typed.keys[0, at], active, shown.gather(places))
 
 
 def _require_whole_entities(
     dataset: Dataset, grouping: Grouping, score: str, summed: pl.DataFrame, columns: Grouping
 ) -> None:
-    whole = Fixed.of(0).confusion(dataset, grouping, score)
+    whole = class_totals(dataset, grouping, score)
     parts, entities = rows_of(summed).sum(), rows_of(whole).sum()
     if parts != entities:
         raise InputError(

@@ -18,7 +18,8 @@ def as_sql(document: Document, score: str, rules: Rules) -> str:
     """True for a flagged row, and null for a cohort that has no threshold."""
     if document.entities is not None:
         raise InputError("The thresholds are for the entities of `per`, and SQL flags single rows.")
-    skips_nan = document.data is not None and document.data.missing == "drop"
+    drops = document.data is not None and document.data.missing == "drop"
+    skips_nan = drops and rules.score_type in _FLOATS
     comparison = "<=" if document.lower_is_positive else ">="
     name = _identifier(score)
 
@@ -28,9 +29,7 @@ def as_sql(document: Document, score: str, rules: Rules) -> str:
         value = f"CAST({name} AS INTEGER)" if rules.score_type == "Boolean" else name
         test = f"{value} {comparison} {_number(threshold, rules.score_type)}"
         # Databases sort NaN above every number.
-        return (
-            f"({test} AND {name} <> 'NaN')" if skips_nan and rules.score_type in _FLOATS else test
-        )
+        return f"({test} AND {name} <> 'NaN')" if skips_nan else test
 
     if not document.cohort_columns:
         return flags(rules.table["threshold"][0])
@@ -51,7 +50,9 @@ def _is_in_cohort(column: CohortColumn, value: str | None) -> str:
             raise InputError(f"SQL cannot name the cohorts of the binary column {column.name!r}.")
         if is_float or column.type.startswith(("Int", "UInt", "Decimal")):
             return f"{name} = {_number(value, column.type)}"
-        return f"{name} = {value.upper() if value in ('true', 'false') and column.type == 'Boolean' else _text(value)}"
+        if column.type == "Boolean":
+            return name if value == "true" else f"NOT {name}"
+        return f"{name} = {_text(value)}"
     edges = _BIN.fullmatch(value)
     if edges is None or column.type.startswith("Date"):
         raise InputError(

@@ -104,7 +104,7 @@ def _find_changes(
 def _state(constraint: Constraint, block: Block, channels: Channels) -> dict[str, Array]:
     claim, figure = constraint.claim, constraint.figure
     if claim is None:
-        values = block.counts.with_columns(figure.value)[figure.name].to_numpy()
+        values = figure.on(block.counts).to_numpy()
         holds = constraint.check.holds(values, figure.tolerance(channels))
         return {"broken": ~(holds | np.isnan(values))}
     if claim.walks:
