@@ -9,7 +9,7 @@ import numpy as np
 
 from scoresweep.kernels.compiling import Array, U, inline, kernel
 from scoresweep.kernels.locating import bisect
-from scoresweep.kernels.sums import add_row, add_to
+from scoresweep.kernels.sums import TOLERANCE, add_row, add_to, two_sum
 
 # Plain addition is exact enough over so few rows.
 _RUN = 256
@@ -163,3 +163,25 @@ def add_to_bins(
         slot = cohort * U(bins) + at
         add_row(label_cells, U(2) * slot + U(labels[i]), i, weight, count, None)
         add_to(score_cells, U(2) * slot, _sizes(i, weight, count)[0] * x)
+
+
+@kernel
+def find_quantile_bins(
+    mass: Array, offsets: Array, below: Array, totals: Array, bins: int, found: Array
+) -> int:
+    """Write (segment, bin, step) for the lowest step of each bin, and return how many there are.
+
+    Tied rows go together to the bin in which their middle lies.
+    """
+    written = 0
+    for segment in range(len(offsets) - 1):
+        scale = bins * (1 + TOLERANCE) / (totals[segment, 0] + totals[segment, 1])
+        lower, error, last = below[segment, 0] + below[segment, 1], 0.0, -1
+        for step in range(offsets[segment + 1] - 1, offsets[segment] - 1, -1):
+            own = mass[U(step), 0] + mass[U(step), 1]
+            place = min(int((lower + error + 0.5 * own) * scale), bins - 1)
+            if place > last:
+                found[0, written], found[1, written], found[2, written] = segment, place, step
+                written, last = written + 1, place
+            lower, error = two_sum(lower, error, own)
+    return written

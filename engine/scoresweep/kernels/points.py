@@ -5,7 +5,7 @@ compared as quotients, which round just as a typed bound does: one that is met e
 """
 
 from scoresweep.kernels.compiling import Array, U, inline, kernel
-from scoresweep.kernels.sums import two_sum
+from scoresweep.kernels.sums import add_row, two_sum
 
 RECALL_AT_FPR, RECALL_AT_PRECISION, PRECISION_AT_RECALL, SPECIFICITY_AT_RECALL = range(4)
 
@@ -127,3 +127,30 @@ def fill_budget(
                 break
             fp, tp = next_fp, next_tp
         found[TOP_FP], found[TOP_TP] = fp, tp
+
+
+@kernel
+def set_aside(
+    scores: Array,
+    labels: Array,
+    cohorts: Array | None,
+    weight: Array | None,
+    count: Array | None,
+    amount: Array | None,
+    cuts: Array,
+    kept: Array,
+    cells: Array,
+) -> None:
+    """Mark the rows that reach their cohort's cut, and add the others to (cohort, label)."""
+    if cohorts is None and weight is None and count is None and amount is None:
+        cut, rows, positives = cuts[0], 0, 0
+        for i in range(len(scores)):
+            low = scores[i] < cut
+            kept[i], rows, positives = not low, rows + low, positives + (labels[i] & low)
+        cells[0], cells[1] = cells[0] + rows - positives, cells[1] + positives
+        return
+    for i in range(len(scores)):
+        cohort = U(0 if cohorts is None else cohorts[i])
+        kept[i] = scores[i] >= cuts[cohort]
+        if not kept[i]:
+            add_row(cells, U(2) * cohort + U(labels[i]), i, weight, count, amount)

@@ -37,6 +37,12 @@ class Reducer(ABC):
     ) -> Columns:
         """Combine the blocks' results, which come in order."""
 
+    def shortcut(
+        self, dataset: Dataset, grouping: Grouping, score: str
+    ) -> tuple[Array, Columns] | None:
+        """The totals and the columns, where they can be had for less than a share in the sweep."""
+        return None
+
 
 class Pass(ABC):
     """Goes over the dataset by itself."""

@@ -10,10 +10,12 @@ import polars as pl
 
 from scoresweep.columns.scale import Scale
 from scoresweep.errors import InputError
+from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.rows import Channels
 from scoresweep.executors.steps import Steps
 from scoresweep.kernels import points
 from scoresweep.kernels.compiling import Array
+from scoresweep.metrics.head import sweep_head
 from scoresweep.metrics.needs import Columns, Reducer, tolerance
 from scoresweep.metrics.registry import (
     NOT_NEGATIVE,
@@ -25,6 +27,7 @@ from scoresweep.metrics.registry import (
     parameter_within,
     register,
 )
+from scoresweep.options import Grouping
 
 
 class PerSegment(Reducer):
@@ -99,6 +102,17 @@ class Budget(PerSegment):
         mass, *around = _curve(steps)
         rows, slack = steps.sums[steps.channels.rows], tolerance(steps.channels)
         points.fill_budget(mass, rows, *around, self.top, self.is_share, slack, out)
+
+    def shortcut(
+        self, dataset: Dataset, grouping: Grouping, score: str
+    ) -> tuple[Array, Columns] | None:
+        def budget(mass: Array) -> Array:
+            return self.top * (mass if self.is_share else np.ones(len(mass)))
+
+        if (found := sweep_head(dataset, grouping, score, self.reduce, budget)) is None:
+            return None
+        scale = dataset.scales[score]
+        return found.totals, self.finish(found.parts, found.totals, dataset.channels, scale)
 
 
 def operating_point(name: str, kind: int, formula: str, *remarks: str) -> Metric:

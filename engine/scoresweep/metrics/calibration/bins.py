@@ -13,9 +13,8 @@ from scoresweep.errors import InputError, listing
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.rows import Channels, Rows
 from scoresweep.executors.steps import Steps
-from scoresweep.kernels.calibration import add_to_bins
+from scoresweep.kernels.calibration import add_to_bins, find_quantile_bins
 from scoresweep.kernels.compiling import Array
-from scoresweep.kernels.sums import TOLERANCE
 from scoresweep.metrics.calibration.probabilities import (
     float_type,
     probabilities_of_keys,
@@ -112,15 +111,11 @@ def _add(edges: Array, equal_width: bool, split: int, rows: Rows, cells: Array) 
 
 
 def _lowest_in_bins(bins: int, scale: Scale, steps: Steps) -> tuple[Array, Array, Array]:
-    """Tied rows go together to the bin in which their middle lies."""
-    counts = steps.confusion()
-    middle = counts["fn"] + counts["tn"] + (steps.sums[0, :, 0] + steps.sums[0, :, 1]) / 2
-    middle *= bins * (1 + TOLERANCE)
-    middle /= steps.per_step(steps.totals[0].sum(axis=1))
-    place, cohort = np.minimum(middle.astype(np.intp), bins - 1), steps.per_step(steps.cohort)
-    last = np.ones(len(place), bool)
-    last[:-1] = (place[1:] != place[:-1]) | (cohort[1:] != cohort[:-1])
-    return cohort[last], place[last], probabilities_of_keys(steps.key[last], scale)
+    found = np.empty((3, min(len(steps.key), bins * len(steps.cohort))), np.int64)
+    around = steps.below[0], steps.totals[0]
+    written = find_quantile_bins(steps.sums[0], steps.offsets, *around, bins, found)
+    segment, place, step = found[:, :written]
+    return steps.cohort[segment], place, probabilities_of_keys(steps.key[step], scale)
 
 
 def calibration_error(name: str, strategy: str, formula: str) -> Metric:

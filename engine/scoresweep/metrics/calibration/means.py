@@ -23,7 +23,9 @@ from scoresweep.metrics.registry import (
     register,
 )
 from scoresweep.options import Grouping
+from scoresweep.statistics.mover import mover_ratio
 from scoresweep.statistics.poisson import poisson_interval
+from scoresweep.statistics.quantiles import normal_quantile
 from scoresweep.statistics.weighted_mean import MeanSums, mean_interval
 
 _CELLS = 2 * calibration.MEAN_SUMS
@@ -115,21 +117,30 @@ def log_loss_interval(figures: pl.DataFrame, asked: Asked, level: float) -> tupl
 
 @where_defined
 def ratio_interval(figures: pl.DataFrame, asked: Asked, level: float) -> tuple[Array, Array]:
-    """The positives as a Poisson count, whose variance is that of label - ratio * score."""
+    """1 / ratio = the positives' mean score + the negatives' total score / positives.
+
+    Those three are independent, and the last two are weighted Poisson counts.
+    """
     negatives, positives = (MeanSums.read(figures, f"_{c}_score") for c in ("negative", "positive"))
-    expected, second = negatives.total + positives.total, negatives.second + positives.second
-    ratio = positives.mass / expected
-    variance = np.maximum(positives.square - 2 * ratio * positives.first + ratio**2 * second, 0.0)
     rate = asked.options.negative_rate or 1.0
-    unseen = np.where(
-        positives.mass > 0,
-        positives.square / positives.mass,
-        rate * negatives.square / negatives.mass,
+    heavy, light = negatives.square / negatives.mass, positives.square / positives.mass
+    heavy, light = (
+        np.where(heavy > 0, heavy, light / rate),
+        np.where(light > 0, light, heavy * rate),
     )
-    # One more row's worth of variance, but never more than that of the count by itself.
-    variance = np.maximum(variance, np.minimum(variance + unseen * unseen, positives.square))
-    lo, hi = poisson_interval(positives.mass, variance, unseen, level)
-    return lo / expected, hi / expected
+    mean = (negatives.total + positives.total) / (negatives.mass + positives.mass)
+    unseen = np.fmax(negatives.second / negatives.total, heavy * mean)
+    spare = negatives.total, *poisson_interval(negatives.total, negatives.second, unseen, level)
+    seen = positives.mass, *poisson_interval(positives.mass, positives.square, light, level)
+    quotient, (lo, hi) = negatives.total / positives.mass, mover_ratio(*spare, *seen)
+    own = positives.total / positives.mass
+    variance = np.maximum(
+        positives.second - own * (2 * positives.first - own * positives.square), 0
+    )
+    half = normal_quantile(np.asarray(level)) * np.sqrt(variance) / positives.mass
+    most = 1 / np.maximum(own + quotient - np.hypot(quotient - lo, half), 0)
+    least = 1 / (own + quotient + np.hypot(hi - quotient, half))
+    return np.where(positives.mass > 0, least, 0.0), np.where(positives.mass > 0, most, 1 / lo)
 
 
 _EXPECTED = pl.col("_negative_score_total") + pl.col("_positive_score_total")

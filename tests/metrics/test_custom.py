@@ -1,0 +1,62 @@
+"""Metrics that users register."""
+
+import polars as pl
+import pytest
+
+import scoresweep as ss
+from scoresweep.metrics import Metric, register_metric
+from scoresweep.metrics.registry import METRICS, USER_METRICS
+
+DATA = {"y": [0, 1, 1, 0, 1, 0], "s": [0.9, 0.8, 0.7, 0.6, 0.3, 0.1]}
+COLUMNS = {"label": "y", "score": "s"}
+
+
+@pytest.fixture(autouse=True)
+def forget_registrations():
+    before = set(USER_METRICS)
+    yield
+    for name in USER_METRICS - before:
+        USER_METRICS.remove(name)
+        del METRICS[name]
+
+
+@pytest.mark.parametrize("compute", [lambda c: c.fn / c.tp, pl.col("fn") / pl.col("tp")])
+def test_it_serves_evaluate_and_curve(compute):
+    register_metric("miss_odds", compute, higher_is_better=False)
+    result = ss.evaluate(DATA, **COLUMNS, at=[0.5, 0.9], metrics="miss_odds")
+    assert result["miss_odds"].to_list() == [0.5, None]
+    assert result["note"][1].startswith("miss_odds: undefined")
+    curve = ss.curve(DATA, **COLUMNS, metrics="miss_odds")
+    assert curve["miss_odds"].to_list() == [None, 2, 0.5, 0.5, 0, 0]
+
+
+def test_an_expression_sees_floats_that_cannot_overflow():
+    register_metric("pairs", pl.col("tp") * pl.col("tn"))
+    data = {"y": [1, 0], "s": [1, 0], "k": [4 * 10**9] * 2}
+    assert ss.evaluate(data, **COLUMNS, count="k", at=1, metrics="pairs")["pairs"][0] == 1.6e19
+
+
+def test_it_can_take_a_parameter_and_be_registered_again():
+    register_metric("profit@margin", lambda c: c.tp)
+    register_metric(Metric("profit@margin", lambda c: c.parameter * c.tp - c.fp))
+    result = ss.evaluate(DATA, **COLUMNS, at=0.5, metrics="profit@margin=10")
+    assert result["profit@margin=10"][0] == 18
+
+
+@pytest.mark.parametrize(
+    ("name", "compute", "message"),
+    [
+        ("recall", lambda c: c.tp, "built-in"),
+        ("note", lambda c: c.tp, "built-in"),
+        ("My metric", lambda c: c.tp, "lower-case"),
+        ("mine", lambda c: 1.0, "polars expression"),
+        ("mine", None, "polars expression"),
+        ("mine", pl.col("hits"), "cannot be worked out"),
+        ("mine", lambda c: c.tp / c.tp.max(), "each row of counts alone"),
+        ("mine", pl.col("tp").cum_sum(), "each row of counts alone"),
+    ],
+)
+def test_a_faulty_metric_is_refused(name, compute, message):
+    with pytest.raises(ss.InputError, match=message):
+        register_metric(name, compute)
+    assert name not in USER_METRICS
