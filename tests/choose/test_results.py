@@ -171,6 +171,21 @@ def test_an_entity_may_not_span_folds():
         choose(sample(), per="age", fold="f")
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"by": "g", "subject_to": ["precision>=0.8", "recall>=0.5"], "guarantee": 0.9},
+        {"by": "g", "per_cohort": True, "fold": "f", "score": ["weak", "s"]},
+        {"by": "g", "subject_to": ["fpr<=0.01", "recall>=0.9"]},
+    ],
+)
+def test_working_from_disk_changes_nothing(options, tmp_path):
+    path = tmp_path / "scores.parquet"
+    sample(60_000).write_parquet(path)
+    spilled = choose(path, memory_limit="1MB", **options)
+    assert_frame_equal(spilled, choose(path, **options), rel_tol=1e-12, abs_tol=0)
+
+
 def test_the_search_can_be_sent_to_other_machines(monkeypatch):
     options = {"by": "g", "subject_to": ["precision>=0.6", "recall>=0.5"], "guarantee": 0.9}
     expected, sweep = choose(sample(), **options), Dataset.sweep

@@ -9,9 +9,6 @@ from scoresweep_cli.command import command, option
 from scoresweep_cli.emit import Output, emit, fail
 from scoresweep_cli.terminal import screen
 
-SHOWN = ("status", "rank", "n", "positives", "threshold_min", "threshold_max", "tp", "fp", "fn")
-USUAL_METRICS = ("precision", "recall", "fpr")
-
 
 @command(
     "choose scores.parquet --label is_fraud --score champion,challenger",
@@ -56,7 +53,7 @@ def choose(data: Any, **options: Any) -> None:
     or only the thresholds in --at. The exit code is 1 if none meets the constraints.
     """
     from scoresweep.verbs.choose import make_choice
-    from scoresweep_cli.terminal.advice import advice
+    from scoresweep_cli.terminal.advice import advice, shortfall, telling_columns
 
     if options.get("save") == "-":
         raise InputError("`save` takes the name of a file.")
@@ -66,13 +63,17 @@ def choose(data: Any, **options: Any) -> None:
     if as_sql:
         output.format = None
     choice = make_choice(data, **options)
-    metrics = [figure.name for figure in choice.plan.goal.figures]
-    columns = None if "metrics" in options else [*SHOWN, *metrics, *USUAL_METRICS]
+    columns = None if "metrics" in options else telling_columns(choice)
     lines, is_read = advice(choice, options), output.format == "table"
-    emit(choice.table, columns=columns, lines=lines if is_read else ())
+    emit(
+        choice.table,
+        columns=columns,
+        keys=("split", "score_column"),
+        lines=lines if is_read else (),
+    )
     if as_sql and choice.policy is not None:
         screen.send(f"{choice.policy.sql()}\n".encode())
     if choice.unserved:
-        fail(None if is_read else lines[0])
+        fail(None if is_read else f"{lines[0].removesuffix('.')}{shortfall(choice)}.")
     if not is_read:
         log.info("%s", "\n".join(lines))

@@ -1,13 +1,15 @@
-"""What `choose` decided, in plain words."""
+"""What `choose` decided, in plain words and a few columns."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import polars as pl
 
+from scoresweep.decisions.reporting import OK
 from scoresweep.errors import counted
 from scoresweep.verbs.choose import TEST, VALIDATION, Choice
 from scoresweep_cli.terminal import cells
+from scoresweep_cli.terminal.table import MOST_ROWS_ON_SIDE
 
 
 def advice(choice: Choice, options: Mapping[str, Any]) -> list[str]:
@@ -15,7 +17,8 @@ def advice(choice: Choice, options: Mapping[str, Any]) -> list[str]:
     rows = choice.table.filter(score_column=choice.best)
     chosen, tried = rows.filter(split=VALIDATION), rows.filter(split=TEST)
     if choice.unserved:
-        return [_refusal(choice, chosen)]
+        where = f" in {counted(choice.unserved, 'cohort')}" if choice.plan.own else ""
+        return [f"No threshold meets the constraints{where}."]
     lines = [_rule(choice, chosen, options), *_effect("On this data", chosen), _reason(choice)]
     if (guarantee := choice.plan.goal.guarantee) is not None:
         lines.append(
@@ -24,6 +27,7 @@ def advice(choice: Choice, options: Mapping[str, Any]) -> list[str]:
         )
     if len(tried):
         lines += _effect("On held-out folds" if choice.plan.fold else "On the test data", tried)
+        lines += _spread(choice, tried)
         lines.append("Expect the figures of the split 'test', which had no say in the choice.")
     elif choice.plan.at is None:
         lines.append(
@@ -33,11 +37,36 @@ def advice(choice: Choice, options: Mapping[str, Any]) -> list[str]:
     return lines
 
 
-def _refusal(choice: Choice, chosen: pl.DataFrame) -> str:
-    if choice.plan.own:
-        return f"No threshold meets the constraints in {counted(choice.unserved, 'cohort')}."
-    _, _, detail = (chosen["note"][0] or "").partition("no threshold meets the constraints")
-    return f"No threshold meets the constraints{detail}."
+def shortfall(choice: Choice) -> str:
+    """What the table's notes would have said of an infeasible choice for all rows."""
+    note = choice.table.filter(score_column=choice.best)["note"][0] or ""
+    _, _, detail = note.partition("no threshold meets the constraints")
+    return "" if choice.plan.own or not detail else f" ({detail.partition('; ')[2]})"
+
+
+def telling_columns(choice: Choice) -> list[str]:
+    """The columns for the terminal: fewer if there are many rows, and none that says nothing."""
+    table, plan = choice.table, choice.plan
+    is_short, has_rivals = table.height <= MOST_ROWS_ON_SIDE, table["score_column"].n_unique() > 1
+    wanted = {
+        "status": (table["status"] != OK).any(),
+        "rank": has_rivals,
+        "n": is_short,
+        "positives": True,
+        "threshold": is_short or has_rivals or bool(plan.own),
+        **dict.fromkeys(("threshold_min", "threshold_max"), bool(plan.own)),
+        **dict.fromkeys(("tp", "fp", "fn"), is_short),
+        **dict.fromkeys(
+            [*(figure.name for figure in plan.goal.figures), "precision", "recall"], True
+        ),
+    }
+    return [name for name, is_wanted in wanted.items() if is_wanted]
+
+
+def _spread(choice: Choice, tried: pl.DataFrame) -> Iterator[str]:
+    if choice.plan.fold and not choice.plan.own and tried["threshold_min"][0] is not None:
+        low, high = (cells.exact(tried[f"threshold_{end}"].head(1))[0] for end in ("min", "max"))
+        yield f"Over the folds, the threshold ranged from {low} to {high}."
 
 
 def _rule(choice: Choice, chosen: pl.DataFrame, options: Mapping[str, Any]) -> str:
@@ -70,7 +99,8 @@ def _reason(choice: Choice) -> str:
     best = f"the {'highest' if objective.sign > 0 else 'lowest'} {objective.name}"
     field = "any threshold" if plan.at is None else "the thresholds given"
     bounds = " and ".join(str(each.check) for each in plan.goal.constraints)
-    terms = f" with {bounds}{' in every cohort' if plan.shared else ''}" if bounds else ""
+    link = "with" if plan.goal.guarantee is None else "that can be shown to keep"
+    terms = f" {link} {bounds}{' in every cohort' if plan.shared else ''}" if bounds else ""
     sentence = f"It gives {'each cohort ' if plan.own else ''}{best} of {field}{terms}."
     models = choice.table["score_column"].n_unique()
     if models > 1:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from scoresweep.decisions.figures import Figure
 from scoresweep.decisions.rules import threshold_text
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.steps import Part, Steps
+from scoresweep.kernels.choosing import absorb_runs
 from scoresweep.kernels.compiling import Array
 from scoresweep.measuring.curves import curve_rows
 from scoresweep.measuring.thresholds import Fixed, cell_columns
@@ -89,8 +90,9 @@ class Observed(Candidates):
         work = _StepReducer(reduce, tuple(suffixes), scale, every_score, wanted is not None)
         totals, parts = self.dataset.sweep(grouping, self.score, work, every_score=every_score)
         ids = np.arange(totals.shape[1] + 1)
-        counts = pl.DataFrame(cell_columns(np.zeros(totals.shape), totals, self.dataset.channels))
-        yield reduce(Block(ids[:-1], ids, None, counts.with_columns(threshold=pl.lit(None, float))))
+        cells = cell_columns(np.zeros(totals.shape), totals, self.dataset.channels)
+        counts = pl.DataFrame(cells).with_columns(threshold=pl.lit(None, pl.Float64))
+        yield reduce(Block(ids[:-1], ids, None, counts))
         pieces = []
         for part, piece in parts:
             pieces.append(piece)
@@ -137,12 +139,21 @@ class _StepReducer(Generic[Part]):
     summarises: bool
 
     def __call__(self, steps: Steps) -> tuple[Part, Any]:
-        counts, key, offsets = curve_rows(steps, self.suffixes), steps.key, steps.offsets
-        if not self.every_score:
-            on_positives = np.flatnonzero(steps.sums[0, :, 1] > 0)
-            counts = pl.DataFrame({c.name: c.to_numpy().take(on_positives) for c in counts})
-            key, offsets = key.take(on_positives), on_positives.searchsorted(offsets)
+        summary = Summary().reduce(steps) if self.summarises else None
+        steps = steps if self.every_score else _on_positives(steps)
+        counts = curve_rows(steps, self.suffixes)
         if self.scale is not None:
-            counts = counts.with_columns(threshold=self.scale.decode(key))
-        part = self.reduce(Block(steps.cohort.astype(np.int64), offsets, key, counts))
-        return part, Summary().reduce(steps) if self.summarises else None
+            counts = counts.with_columns(threshold=self.scale.decode(steps.key))
+        block = Block(steps.cohort.astype(np.int64), steps.offsets, steps.key, counts)
+        return self.reduce(block), summary
+
+
+def _on_positives(steps: Steps) -> Steps:
+    """The same curve, with a step only at each score of a positive."""
+    has_positives = steps.sums[0, :, 1] > 0
+    kept = np.flatnonzero(has_positives)
+    sums, below = np.empty((len(steps.sums), len(kept) + 1, 2)), steps.below.copy()
+    for channel, own in enumerate(steps.sums):
+        absorb_runs(own, has_positives, steps.offsets, sums[channel], below[channel])
+    key, offsets = steps.key.take(kept), kept.searchsorted(steps.offsets)
+    return replace(steps, offsets=offsets, key=key, sums=sums[:, :-1], below=below)

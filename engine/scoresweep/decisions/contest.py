@@ -35,7 +35,7 @@ class Contest:
 
     @cached_property
     def order(self) -> list[str]:
-        """The models, best first. One that serves more cohorts comes before one that serves fewer."""
+        """The models, best first. One that serves more cohorts beats one that serves fewer."""
         if len(self.rules) == 1:
             return list(self.rules)
         ranks = self.ranks(OVERALL)

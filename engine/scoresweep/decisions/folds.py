@@ -53,10 +53,8 @@ def spread(
     thresholds = pl.concat_list(pl.lit(each) for each in shown).list.drop_nulls()
     deviation = thresholds.cast(pl.List(pl.Float64)).list.std().fill_nan(None)
     figures = thresholds.list.min(), thresholds.list.max(), deviation
-    frame, cohorts = (
-        pl.select(**dict(zip(SPREAD, figures, strict=True))),
-        dataset.cohort_count(grouping),
-    )
+    frame = pl.select(figure.alias(name) for name, figure in zip(SPREAD, figures, strict=True))
+    cohorts = dataset.cohort_count(grouping)
     if not has_one:
         return frame.clear(cohorts)
     return frame if own else frame[[0] * cohorts]

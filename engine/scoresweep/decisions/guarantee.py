@@ -26,7 +26,11 @@ from scoresweep.options import Options, check_share
 from scoresweep.statistics.proportions import binomial_p_above
 
 _FLAGGED, _PASSED = {"tp", "fp"}, {"fn", "tn"}
-_NOUNS = {("fn", "tp"): "positives", ("fp", "tn"): "negatives", ("fp", "tp"): "flagged rows"}
+_NOUNS: dict[tuple[str, ...], str] = {
+    ("fn", "tp"): "positives",
+    ("fp", "tn"): "negatives",
+    ("fp", "tp"): "flagged rows",
+}
 _DECAY = 0.8  # of the share of the risk, from one start of the walk to the next
 
 
@@ -91,8 +95,8 @@ def require_independent_rows(guarantee: float, options: Options) -> None:
         raise InputError(f"`guarantee` is the chance of success, such as 0.95, not {guarantee}.")
     if options.weight is not None:
         raise InputError(
-            "`guarantee` counts rows as equal draws from the population, which rows with a `weight` "
-            "are not. If the column holds numbers of rows, pass it as `count`."
+            "`guarantee` counts rows as equal draws from the population, which rows with a "
+            "`weight` are not. If the column holds numbers of rows, pass it as `count`."
         )
     for option in ("cluster", "unit"):
         if getattr(options, option) is not None:

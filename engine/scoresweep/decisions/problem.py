@@ -55,7 +55,8 @@ class Problem:
     def violations(self) -> dict[tuple[Grouping, int], pl.DataFrame]:
         """By grouping and constraint: what the search cannot see from one candidate's counts."""
         numbers = [i for i, each in enumerate(self.constraints) if self.plan.shared or _walks(each)]
-        chosen, found = [self.constraints[i] for i in numbers], {}
+        chosen = [self.constraints[i] for i in numbers]
+        found: dict[tuple[Grouping, int], pl.DataFrame] = {}
         for grouping in (self.plan.shared or [self.plan.own]) if chosen else ():
             stretches = find_violations(self.candidates, grouping, chosen)
             found |= {(grouping, i): own for i, own in zip(numbers, stretches, strict=True)}
@@ -91,11 +92,7 @@ class Problem:
         """The rules of the cohorts whose position is not null."""
         decided = positions.is_not_null()
         thresholds = self.candidates.thresholds(positions.filter(decided)).alias("threshold")
-        cohorts = (
-            cohort_texts(self.dataset.cohorts(self.plan.own), self.plan.own)
-            if self.plan.own
-            else []
-        )
+        cohorts = cohort_texts(self.dataset.cohorts(self.plan.own), self.plan.own)
         table = pl.DataFrame([*(column.filter(decided) for column in cohorts), thresholds])
         return Rules(self.plan.own, table, str(self.dataset.scales[self.score].dtype))
 

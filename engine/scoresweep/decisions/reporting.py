@@ -14,6 +14,7 @@ from scoresweep.metrics.registry import CELLS, Asked
 from scoresweep.options import OVERALL, Grouping
 
 OK, FLAG_NOTHING, INFEASIBLE = "ok", "flag_nothing", "infeasible"
+Note = tuple[str | pl.Expr, pl.Expr]
 IS_DECIDED = pl.col("status") != INFEASIBLE
 
 
@@ -46,22 +47,22 @@ def explain_choice(
     has_one = set(own) <= set(grouping)
     passes_none = rows_of(figures, ("fn", "tn")) == 0
     flags_all = passes_none if own else passes_none.all()
-    notes = [
-        appended("flags every row", (pl.col("status") == OK) & flags_all),
-        appended(
+    notes: list[Note] = [
+        ("flags every row", (pl.col("status") == OK) & flags_all),
+        (
             "no positives to choose by",
             (pl.col("status") == FLAG_NOTHING) & (pl.col("positives") == 0),
         ),
     ]
     if not has_one:
-        notes.append(appended("each cohort counts at its own threshold", IS_DECIDED))
-        notes.append(appended("holds a cohort that has no feasible threshold", ~IS_DECIDED))
+        notes.append(("each cohort counts at its own threshold", IS_DECIDED))
+        notes.append(("holds a cohort that has no feasible threshold", ~IS_DECIDED))
     elif decision.shortfall is not None:
         rows = look_up(cohort_texts(dataset.cohorts(own), own), dataset.cohorts(grouping), own)
-        notes.append(appended(pl.lit(decision.shortfall[rows]), ~IS_DECIDED))
+        notes.append((pl.lit(decision.shortfall[rows]), ~IS_DECIDED))
     if binding := decision.binding:
         ids = [0] if grouping == OVERALL else list(binding.cohorts.get(grouping, ()))
-        notes.append(appended(binding.text, pl.col("cohort").is_in(ids)))
+        notes.append((binding.text, pl.col("cohort").is_in(ids)))
     return noted(figures, *notes)
 
 
@@ -69,17 +70,19 @@ def explain_trial(
     figures: pl.DataFrame, dataset: Dataset, goal: Goal, lacking: str
 ) -> pl.DataFrame:
     """Add the notes for rows that had no say in their thresholds."""
-    notes = [appended(lacking, ~IS_DECIDED)]
+    notes: list[Note] = [(lacking, ~IS_DECIDED)]
     for each in goal.constraints:
         value = each.figure.on(figures)
         holds = each.check.holds(value, each.figure.tolerance(dataset.channels))
-        notes.append(appended(f"misses {each.check}", IS_DECIDED & ~holds))
+        notes.append((f"misses {each.check}", IS_DECIDED & ~holds))
     return noted(figures, *notes)
 
 
-def noted(figures: pl.DataFrame, *notes: pl.Expr) -> pl.DataFrame:
-    for note in notes:
-        figures = figures.with_columns(note)
+def noted(figures: pl.DataFrame, *notes: Note) -> pl.DataFrame:
+    """Add each text to the `note` of the rows where its condition holds."""
+    for text, where in notes:
+        if figures.select(where).to_series().any():
+            figures = figures.with_columns(appended(text, where))
     return figures
 
 

@@ -58,10 +58,11 @@ def look_up(table: pl.DataFrame, cohorts: pl.DataFrame, columns: Sequence[str]) 
     if not columns:
         return pl.repeat(0 if len(table) else None, len(cohorts), dtype=pl.UInt32, eager=True)
     texts = cohort_texts(cohorts, columns)
+    if texts.equals(table.select(texts.columns)):
+        return pl.int_range(len(table), dtype=pl.UInt32, eager=True)
     numbered = table.with_row_index("row")
-    return texts.join(numbered, texts.columns, "left", nulls_equal=True, maintain_order="left")[
-        "row"
-    ]
+    found = texts.join(numbered, texts.columns, "left", nulls_equal=True, maintain_order="left")
+    return found["row"]
 
 
 @dataclass(frozen=True, eq=False)

@@ -52,3 +52,19 @@ def strike_barred(
                 at += U(1)
             if at < stop and firsts[at] <= keys[U(i)]:
                 values[U(i)] = np.nan
+
+
+@kernel
+def absorb_runs(
+    sums: Array, has_positives: Array, offsets: Array, joined: Array, below: Array
+) -> None:
+    """For one channel, add each step without positives to the next with, or else to `below`."""
+    step = U(0)
+    for segment in range(len(offsets) - 1):
+        run = 0.0
+        for i in range(U(offsets[segment]), U(offsets[segment + 1])):
+            run += sums[i, 0]
+            joined[step, 0], joined[step, 1] = run, sums[i, 1]
+            step += U(has_positives[i])
+            run = 0.0 if has_positives[i] else run
+        below[segment, 0] += run

@@ -15,13 +15,13 @@ from scoresweep.decisions.reporting import (
     explain_choice,
     explain_trial,
     measure_at,
+    noted,
     stacked,
 )
 from scoresweep.decisions.rules import Rules, cohort_texts, look_up
 from scoresweep.errors import InputError, counted
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.loading import load
-from scoresweep.measuring.notes import appended
 from scoresweep.measuring.results import for_each_cohort, withhold
 from scoresweep.measuring.thresholds import Fixed
 from scoresweep.metrics.registry import Asked
@@ -137,7 +137,7 @@ def choose_dataset(
     def explain(figures: pl.DataFrame, grouping: Grouping, score: str) -> pl.DataFrame:
         figures = explain_choice(figures, shared, grouping, contest.decisions[score])
         optimistic = IS_DECIDED & is_tried & (plan.at is None or len(plan.at.values) > 1)
-        return figures.with_columns(appended("optimistic: chosen on these rows", optimistic))
+        return noted(figures, ("optimistic: chosen on these rows", optimistic))
 
     splits = [_split(VALIDATION, shared, contest, contest.rules, asked, explain)]
     if plan.fold is not None:
@@ -150,9 +150,9 @@ def choose_dataset(
 
 def _held_out_split(contest: Contest, asked: Sequence[Asked]) -> pl.DataFrame:
     def explain(figures: pl.DataFrame, grouping: Grouping, score: str) -> pl.DataFrame:
-        how = appended("each fold counts at the threshold chosen on the others", IS_DECIDED)
+        how = ("each fold counts at the threshold chosen on the others", IS_DECIDED)
         lacking = "for some fold, the others give no feasible threshold"
-        return explain_trial(figures.with_columns(how), contest.dataset, contest.plan.goal, lacking)
+        return explain_trial(noted(figures, how), contest.dataset, contest.plan.goal, lacking)
 
     return _split(TEST, contest.dataset, contest, contest.held_out, asked, explain)
 
