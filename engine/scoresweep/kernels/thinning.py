@@ -1,0 +1,87 @@
+"""Choosing the few points of a curve that a page shows, and counting the rows between them."""
+
+from scoresweep.kernels.compiling import Array, U, inline, kernel
+from scoresweep.kernels.keys import key_of
+from scoresweep.kernels.locating import TILE, Grid, bisect, bucket_of
+from scoresweep.kernels.sums import add_row
+
+
+@kernel
+def upper_hull(x: Array, y: Array, corners: Array) -> int:
+    """Write the indices of the corners of a rising curve's convex hull, and return their number."""
+    size = 0
+    for i in range(len(x)):
+        while size > 1:
+            a, b = U(corners[size - 2]), U(corners[size - 1])
+            if (y[b] - y[a]) * (x[i] - x[a]) > (y[i] - y[a]) * (x[b] - x[a]):
+                break
+            size -= 1
+        corners[size] = i
+        size += 1
+    return size
+
+
+@inline
+def _is_crowded(flagged: Array, shown: Array, stop: int, way: int, least: int) -> bool:
+    """Whether the next shown stop on one side differs by some rows, yet by fewer than `least`."""
+    other = stop + way
+    while 0 <= other < len(flagged) and abs(flagged[other] - flagged[stop]) < least:
+        if shown[other]:
+            return flagged[other] != flagged[stop]
+        other += way
+    return False
+
+
+@kernel
+def space_out(flagged: Array, order: Array, least: int, shown: Array) -> None:
+    """Show each curve's ends, then each stop in `order` that leaves `least` rows on both sides.
+
+    `flagged[curve, stop]` counts rows. Stops that flag the same rows tell nothing about any one.
+    """
+    for curve in range(len(flagged)):
+        rows, kept = flagged[curve], shown[curve]
+        kept[0] = kept[len(kept) - 1] = True
+        for stop in order:
+            if not _is_crowded(rows, kept, stop, -1, least):
+                kept[stop] |= not _is_crowded(rows, kept, stop, 1, least)
+
+
+@kernel
+def count_between_stops(
+    scores: Array,
+    labels: Array,
+    cohorts: Array | None,
+    weight: Array | None,
+    count: Array | None,
+    index: tuple[Array, Array, Grid, Array],
+    bands: Array,
+    cells: Array,
+    score_sums: Array,
+) -> None:
+    """Add each row to the slot (curve, band, label), and its score to (curve, band).
+
+    Band j is first flagged by stop j, and the last stop flags every row. The last of `score_sums`
+    counts the scores that cannot be probabilities.
+    """
+    curve_of, stops, grid, table = index
+    width, outside = U(len(stops)), 0
+    for start in range(0, len(scores), TILE):
+        size = min(TILE, len(scores) - start)
+        for i in range(size):
+            score = scores[U(start + i)]
+            bands[i] = bucket_of(key_of(score), grid)
+            outside += (score < 0) | (score > 1)
+        for i in range(size):
+            key, bucket = key_of(scores[U(start + i)]), U(bands[i])
+            band = U(table[bucket])
+            band += U(stops[band] < key)
+            if stops[band] < key:
+                band = bisect(stops, key, band, table[bucket + U(1)])
+            bands[i] = band
+        for i in range(size):
+            row = U(start + i)
+            place = U(curve_of[U(0 if cohorts is None else cohorts[row])]) * width + U(bands[i])
+            add_row(cells, place * U(2) + U(labels[row]), row, weight, count, None)
+            mass = (1.0 if weight is None else weight[row]) * (1 if count is None else count[row])
+            score_sums[place] += mass * scores[row]
+    score_sums[len(score_sums) - 1] += outside

@@ -1,0 +1,58 @@
+"""The `scoresweep evaluate` command line that reads the same rows as the report did."""
+
+import os
+import shlex
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from scoresweep.options import Options
+from scoresweep.sources.warehouse.secrets import redact
+
+# The page adds the model, the grouping, the costs and the threshold that are on view.
+_REPEATED = (
+    *("label", "positive", "one_vs_rest", "lower_is_positive", "missing", "count", "weight"),
+    *("negative_rate", "confidence", "interval", "replicates", "seed", "cluster", "where"),
+    *("labels", "on", "unlabelled", "per", "reduce", "order_by", "input_format", "separator"),
+    *("decimal_comma", "encoding", "table", "query", "version"),
+)
+_SWITCHES = {("confidence", None): "--no-intervals", ("decimal_comma", False): "--no-decimal-comma"}
+
+
+def evaluate_command(data: Any, options: Options) -> str:
+    """Without credentials. A frame, which has no name, is spelled DATA."""
+    words = ["scoresweep", "evaluate", *_paths(data)]
+    for name in _REPEATED:
+        value, flag = getattr(options, name), "--" + name.replace("_", "-")
+        if name == "labels":
+            words += [] if value is None else [flag, _paths(value)[0]]
+        elif value == getattr(Options, name):
+            continue
+        elif (name, value) in _SWITCHES:
+            words.append(_SWITCHES[name, value])
+        elif value is True and name != "positive":
+            words.append(flag)
+        else:
+            words += [flag, _listed(value) if isinstance(value, tuple) else str(value)]
+    words += [word for pair in _bin_flags(options.bin) for word in pair]
+    return shlex.join(redact(word, options) for word in words)
+
+
+def names_flag(flag: str, names: Iterable[str]) -> str:
+    """A flag that lists columns, ready for a shell."""
+    return shlex.join([flag, _listed(names)])
+
+
+def _paths(data: Any) -> list[str]:
+    paths = data if isinstance(data, list | tuple) else [data]
+    is_named = all(isinstance(path, str | os.PathLike) for path in paths)
+    return [os.fspath(path) for path in paths] if is_named else ["DATA"]
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ",".join('"' + name.replace('"', '""') + '"' if "," in name else name for name in names)
+
+
+def _bin_flags(bins: Mapping[str, Any]) -> Iterable[tuple[str, str]]:
+    for name, rule in bins.items():
+        is_list = isinstance(rule, Iterable) and not isinstance(rule, str)
+        yield "--bin", f"{name}={','.join(map(str, rule)) if is_list else rule}"

@@ -1,0 +1,152 @@
+"""Putting the page together."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+import polars as pl
+
+from scoresweep import __version__
+from scoresweep.executors.dataset import Dataset
+from scoresweep.options import Options
+from scoresweep.output.escape import printable
+from scoresweep.page import findings, tables, wording
+from scoresweep.page.binning import share_level
+from scoresweep.page.figures import history_figure
+from scoresweep.page.gathering import Cohorts, Model
+from scoresweep.page.payload import build_payload
+from scoresweep.sources.warehouse.secrets import redact
+
+ASSETS = Path(__file__).with_name("assets")
+SCRIPTS = ("data.js", "format.js", "charts.js", "threshold.js", "cohorts.js", "main.js")
+MOST_HISTORY_LINES, MOST_HISTORY_RUNS = 8, 120
+
+
+class Results(NamedTuple):
+    """What other verbs found, where they apply."""
+
+    compare: pl.DataFrame | None = None
+    audit: pl.DataFrame | None = None
+    policy: pl.DataFrame | None = None
+    gates: pl.DataFrame | None = None
+    history: pl.DataFrame | None = None
+
+
+def render(
+    dataset: Dataset,
+    options: Options,
+    models: Sequence[Model],
+    cohorts: Cohorts,
+    results: Results,
+    *,
+    title: str | None,
+    data: Any,
+) -> str:
+    """The whole page."""
+    lead, histories = findings.leading_model(models), dict(_histories(results.history))
+    figures = {f"history_{at}": history_figure(rows) for at, rows in enumerate(histories.values())}
+    payload, kept = build_payload(models, cohorts, options, data, lead=lead, extra_figures=figures)
+    found = [
+        *(findings.on_gates(results.gates) if results.gates is not None else ()),
+        *findings.on_models(models, results.compare),
+        *findings.on_cohorts(models[lead], cohorts, results.audit),
+        *findings.on_accuracy(models[lead]),
+        *dict.fromkeys(f for model in models for f in findings.on_soundness(model, options)),
+        *findings.on_omissions(models, kept, options),
+    ]
+    makers = {
+        "gates": tables.gates_table,
+        "policy": tables.policy_table,
+        "compare": tables.compare_table,
+        "audit": tables.audit_table,
+    }
+    return _template().render(
+        title=title or f"Predicting {options.label or 'the outcome'}",
+        origin=redact(dataset.table.origin, options),
+        facts=[(name, redact(value, options)) for name, value in _facts(options)],
+        written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+        version=__version__,
+        options=options,
+        slider_level=share_level(options),
+        models=[{"name": model.score} | model.figures.row(0, named=True) for model in models],
+        lead=lead,
+        weighted=dataset.channels.weighted,
+        probabilities=any(model.overall.are_probabilities for model in models),
+        has_cohorts=len(kept.chosen) > 0,
+        findings=found,
+        tables=[
+            make(result)
+            for name, make in makers.items()
+            if (result := getattr(results, name)) is not None and len(result)
+        ],
+        histories=list(histories),
+        payload=payload,
+        style=(ASSETS / "page.css").read_text("utf-8"),
+        plotly=_plotly_script(),
+        script="\n".join((ASSETS / name).read_text("utf-8") for name in SCRIPTS),
+    )
+
+
+def _facts(options: Options) -> Iterator[tuple[str, str]]:
+    """The options that change what the figures mean."""
+    facts = {
+        "Positive": None if options.positive is None else f"{options.label} = {options.positive}",
+        "Rows where": options.where,
+        "One case per": ", ".join(options.per),
+        "Rows counted by": options.count,
+        "Weighted by": options.weight,
+        "Negatives sampled at": options.negative_rate and wording.percent(options.negative_rate),
+        "Clustered by": options.cluster,
+        "Flagged": "low scores" if options.lower_is_positive else None,
+    }
+    return ((name, str(value)) for name, value in facts.items() if value)
+
+
+def _histories(history: pl.DataFrame | None) -> Iterator[tuple[str, pl.DataFrame]]:
+    """Each metric's latest runs under a caption. Of many cohorts, those now at either extreme."""
+    if history is None or history.is_empty():
+        return
+    runs = history["run_id"].unique(maintain_order=True).tail(MOST_HISTORY_RUNS)
+    end = history.get_column_index("score_column")
+    start = history.get_column_index("grouping") if "grouping" in history else end
+    line = [pl.nth(at) for at in range(start, end + 1)]
+    recent = history.filter(pl.col("run_id").is_in(runs.implode()))
+    for (metric,), rows in recent.group_by("metric", maintain_order=True):
+        latest = pl.struct(pl.col("value").last().over(line), *line).rank("dense")
+        ranks = rows.select(latest).to_series()
+        count, half = ranks.n_unique(), MOST_HISTORY_LINES // 2
+        caption = str(metric)
+        if count > MOST_HISTORY_LINES:
+            caption += f": the {half} lowest and {half} highest of {count:,} lines"
+        yield caption, rows.filter((ranks <= half) | (ranks > count - half))
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(ASSETS),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        decimal=wording.decimal,
+        percent=wording.percent,
+        interval=wording.interval,
+        printable=printable,
+    )
+    environment.globals["percent"] = wording.percent
+    return environment.get_template("page.html")
+
+
+@cache
+def _plotly_script() -> str:
+    # Found without importing plotly, which would take longer than a small report.
+    spec = find_spec("plotly")
+    assert spec is not None and spec.origin is not None
+    return (Path(spec.origin).parent / "package_data" / "plotly.min.js").read_text("utf-8")

@@ -1,0 +1,173 @@
+"""What a reader should know first, in plain sentences. They only restate measured results."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from scoresweep.errors import counted
+from scoresweep.options import Options
+from scoresweep.output.cohort_names import name_cohorts
+from scoresweep.page.gathering import Cohorts, Model
+from scoresweep.page.wording import decimal, estimate, interval, percent
+
+FEW_OF_A_CLASS = 30
+RARE = 0.1
+MISCALIBRATED = 1.25  # the mean score over the prevalence, or its inverse
+MOST_NAMED = 3
+
+
+class Finding(NamedTuple):
+    tone: Literal["good", "plain", "warning"]
+    lead: str
+    detail: str = ""
+
+
+def leading_model(models: Sequence[Model]) -> int:
+    """The model with the highest AUC, the first of equals."""
+    return int(np.argmax([model.figures["roc_auc"][0] or 0 for model in models]))
+
+
+def on_gates(gates: pl.DataFrame) -> Iterator[Finding]:
+    failed, unclear = (int((gates["verdict"] == v).sum()) for v in ("fail", "inconclusive"))
+    checks = counted(len(gates), "gate check")
+    detail = f"For {unclear:,} of them, the data cannot tell." if unclear else ""
+    if failed:
+        yield Finding("warning", f"{failed:,} of {checks} failed.", detail)
+    elif unclear:
+        yield Finding("plain", f"{len(gates) - unclear:,} of {checks} passed.", detail)
+    elif len(gates):
+        yield Finding("good", "Every gate check passed.")
+
+
+def on_models(models: Sequence[Model], compare: pl.DataFrame | None) -> Iterator[Finding]:
+    best = models[leading_model(models)]
+    row = best.figures.row(0, named=True)
+    if row["roc_auc"] is None:
+        return
+    meaning = (
+        f"It ranks a positive case above a negative one {percent(row['roc_auc'])} of the time."
+    )
+    if len(models) == 1:
+        yield Finding("plain", f"{best.score} has an AUC of {estimate(row, 'roc_auc')}.", meaning)
+        return
+    tests = [] if compare is None else compare.filter(grouping="overall", metric="roc_auc")
+    pairs = [t for t in pl.DataFrame(tests).to_dicts() if best.score in _models_of(t)]
+    if not pairs:
+        yield Finding("plain", f"{best.score} has the highest AUC.", meaning)
+        return
+    closest = max(pairs, key=lambda test: 1 if test["p_adjusted"] is None else test["p_adjusted"])
+    bounds, (baseline, challenger) = interval(closest, "difference"), _models_of(closest)
+    gap = f"The AUC of {challenger} less that of {baseline} is {decimal(closest['difference'])}" + (
+        f" ({bounds})" if bounds else ""
+    )
+    if closest["verdict"] == ("better" if challenger == best.score else "worse"):
+        yield Finding("good", f"{best.score} ranks cases best.", f"{gap}, too much to be chance.")
+    else:
+        lead = f"The data cannot tell whether {challenger} or {baseline} is better."
+        yield Finding("plain", lead, f"{gap}, which could be chance.")
+
+
+def on_cohorts(model: Model, cohorts: Cohorts, audit: pl.DataFrame | None) -> Iterator[Finding]:
+    rows = model.figures[1:].hstack(cohorts.chosen.select("grouping", "name"))
+    rows = rows.filter(pl.col("roc_auc").is_not_null())
+    if len(rows) > 1:
+        # By the upper bound, so that a tiny cohort does not win on noise.
+        row = rows.sort(pl.coalesce("roc_auc_hi", "roc_auc"), maintain_order=True).row(
+            0, named=True
+        )
+        overall = model.figures["roc_auc"][0]
+        is_clear = row["roc_auc_hi"] is not None and row["roc_auc_hi"] < overall
+        if is_clear or row["roc_auc_hi"] is None:
+            yield Finding(
+                "warning" if is_clear else "plain",
+                f"The weakest cohort is {row['grouping']} {row['name']}.",
+                f"There {model.score} has an AUC of {estimate(row, 'roc_auc')}, against "
+                f"{decimal(overall)} overall.",
+            )
+        else:
+            detail = f"For {model.score}, every cohort's interval reaches the overall AUC."
+            yield Finding("plain", "No cohort is clearly weakest.", detail)
+    if audit is not None and len(worse := audit.filter(verdict="worse")):
+        names = dict.fromkeys(map(" ".join, zip(*name_cohorts(worse)[:2], strict=True)))
+        more = " and others" if len(names) > MOST_NAMED else ""
+        yield Finding(
+            "warning",
+            f"The audit finds {counted(len(names), 'cohort')} treated worse.",
+            f"Beyond chance and tolerance: {'; '.join(list(names)[:MOST_NAMED])}{more}.",
+        )
+
+
+def on_accuracy(model: Model) -> Iterator[Finding]:
+    if not model.stops.presets:
+        return
+    name, stop = model.stops.presets[0]
+    tp, fp, fn, tn = model.overall.points(model.stops.counted[[stop]]).row(0)[:4]
+    total, where = tp + fp + fn + tn, "the best F1" if name == "Best F1" else "the given threshold"
+    always = f'Always saying "negative" is right {percent((fp + tn) / total)} of the time'
+    detail = f"{always}; {model.score} at {where}, {percent((tp + tn) / total)}."
+    advice = "Judge by recall and precision."
+    if tp <= fp:
+        lead = 'Accuracy is no better than always saying "negative".'
+        yield Finding("warning", lead, f"{detail} {advice}")
+    elif tp + fn < RARE * total:
+        yield Finding("plain", "Accuracy says little here.", f"{detail} {advice}")
+
+
+def on_soundness(model: Model, options: Options) -> Iterator[Finding]:
+    row = model.figures.row(0, named=True)
+    if row["positives"] is None:
+        detail = f"{model.score} has fewer than {options.min_size:,} rows. --min-size 1 shows them."
+        yield Finding("warning", "The figures are withheld.", detail)
+        return
+    smaller, kind = min((row["positives"], "positive"), (row["n"] - row["positives"], "negative"))
+    if not smaller:
+        yield Finding("warning", f"There are no {kind} cases.", "Most figures are undefined.")
+    elif smaller < FEW_OF_A_CLASS:
+        lead = f"The data has only {counted(smaller, f'{kind} case')}."
+        yield Finding("warning", lead, "Read the intervals rather than the estimates.")
+    if smaller and (row["roc_auc_hi"] or row["roc_auc"]) < 0.5:
+        yield Finding(
+            "warning",
+            f"{model.score} ranks cases worse than chance.",
+            "Check which label is positive, and whether low or high scores should be flagged.",
+        )
+    if row["dropped"]:
+        lead = f"Missing values left out {counted(row['dropped'], 'row')} for {model.score}."
+        yield Finding("warning", lead)
+    if model.overall.are_probabilities and smaller >= FEW_OF_A_CLASS:
+        mean, rate = model.overall.scores.sum() / model.overall.sums[0].sum(), row["prevalence"]
+        low, high = row["prevalence_lo"] or rate, row["prevalence_hi"] or rate
+        if not low / MISCALIBRATED <= mean <= high * MISCALIBRATED:
+            yield Finding(
+                "warning",
+                f"Do not read {model.score} as a probability.",
+                f"Its mean is {percent(mean)}, and {percent(rate)} of cases are positive.",
+            )
+
+
+def on_omissions(models: Sequence[Model], cohorts: Cohorts, options: Options) -> Iterator[Finding]:
+    if left_out := cohorts.total - cohorts.withheld - len(cohorts.chosen):
+        yield Finding(
+            "warning",
+            f"{left_out:,} of {cohorts.total:,} cohorts are left out, to keep this page small.",
+            "It keeps the largest and the weakest. scoresweep evaluate lists them all.",
+        )
+    if cohorts.withheld:
+        lead = (
+            f"Withheld: {counted(cohorts.withheld, 'cohort')} of under {options.min_size:,} rows."
+        )
+        yield Finding("plain", lead, "Their figures could reveal individuals.")
+    for model in models:
+        if model.stops.hidden:
+            yield Finding(
+                "warning",
+                f"The threshold {', '.join(model.stops.hidden)} is withheld for {model.score}.",
+                f"Fewer than {options.min_size:,} rows set it apart from another threshold, or "
+                "from flagging all or none. --min-size 1 shows it.",
+            )
+
+
+def _models_of(test: dict[str, str]) -> tuple[str, str]:
+    return test["baseline"], test["score_column"]

@@ -1,0 +1,166 @@
+"""Everything that the page shows of each model and cohort, gathered from a dataset."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from scoresweep.executors.dataset import Dataset
+from scoresweep.measuring.measure import measure
+from scoresweep.measuring.results import grouping_name, with_keys
+from scoresweep.measuring.thresholds import Thresholds
+from scoresweep.metrics.registry import Asked, Metric, ask_all
+from scoresweep.options import OVERALL, Grouping, Options
+from scoresweep.output.cohort_names import name_cohorts
+from scoresweep.page.stops import Bands, Stops, choose_stops, count_bands, stop_keys
+from scoresweep.page.thinning import Thinning
+from scoresweep.progress import announce
+
+HEADLINE = ("prevalence", "roc_auc", "average_precision")
+MOST_COHORTS = 500
+# Beyond this many rows, the scores of positives are thresholds enough, and far quicker to find,
+FEW_ROWS = 500_000
+# unless there are few of them, or this share of the negatives lies between two.
+FEW_POSITIVES, LONGEST_RUN = 1000, 0.25
+
+
+@dataclass(frozen=True)
+class Model:
+    """One score column. `cohorts` has a curve for each chosen cohort."""
+
+    score: str
+    figures: pl.DataFrame  # all rows first, then the chosen cohorts
+    stops: Stops
+    overall: Bands
+    cohorts: Bands | None
+
+
+@dataclass(frozen=True)
+class Cohorts:
+    """The cohorts on the page, with `grouping`, `name`, `n` and `claim`, the lowest being first."""
+
+    chosen: pl.DataFrame
+    total: int
+    withheld: int
+
+
+def gather(
+    dataset: Dataset, options: Options, at: Thresholds | None, metrics: pl.DataFrame | None
+) -> tuple[list[Model], Cohorts]:
+    """`at` must serve all cohorts alike. `metrics` spares a sweep where it has the headlines."""
+    asked = ask_all(HEADLINE, options)
+    figures = {
+        score: [_cohort_figures(dataset, g, score, asked, options, metrics) for g in options.by]
+        for score in options.score
+    }
+    cohorts = _choose_cohorts(dataset, options, list(figures.values()))
+    by_grouping = [cohorts.chosen.filter(of=place)["cohort"] for place in range(len(options.by))]
+    models = []
+    for score in options.score:
+        overall, thinned = _overall(dataset, score, asked, options)
+        given = at.cuts(dataset, OVERALL, score) if at else None
+        keys = stop_keys(thinned, given)
+        announce(f"Counting {score} at {len(keys):,} thresholds")
+        counted = [
+            count_bands(dataset, grouping, score, keys, ids.to_list())
+            for grouping, ids in zip(options.by, by_grouping, strict=True)
+            if len(ids)
+        ]
+        # Under `per`, an entity may lie in several cohorts, which then do not add up to the whole.
+        adds_up = counted and not options.per
+        whole = (counted[0] if adds_up else count_bands(dataset, OVERALL, score, keys, [])).pooled()
+        scale, least = dataset.scales[score], options.min_size or 1
+        own = (rows[ids] for rows, ids in zip(figures[score], by_grouping, strict=True))
+        models.append(
+            Model(
+                score,
+                pl.concat([overall, *own], how="diagonal_relaxed"),
+                choose_stops(thinned, given, keys, whole, scale, least),
+                whole,
+                Bands.joined(counted) if counted else None,
+            )
+        )
+    return models, cohorts
+
+
+def _overall(
+    dataset: Dataset, score: str, asked: Sequence[Asked], options: Options
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The headline figures of all rows and their thinned curve, from one sweep where possible."""
+
+    def swept(thinning: Thinning) -> pl.DataFrame:
+        totals, parts = dataset.sweep(
+            OVERALL, score, thinning.reduce, every_score=thinning.every_score
+        )
+        return pl.DataFrame(thinning.finish(parts, totals, dataset.channels, dataset.scales[score]))
+
+    thinning = Thinning(every_score=dataset.row_count <= FEW_ROWS)
+    if options.interval == "bootstrap" or options.cluster:
+        figures, found = measure(dataset, OVERALL, score, asked, None, options), swept(thinning)
+    else:
+        rider = Metric("_rider", lambda c: pl.lit(0.0), needs=lambda c: (thinning,))
+        riding = [*asked, Asked(rider.name, rider, 0, options)]
+        figures = found = measure(dataset, OVERALL, score, riding, None, options)
+    thinned = found["_thinned"][0].struct.unnest()
+    negatives = figures["fp"][0]
+    runs = np.diff([0, *thinned["fp"], negatives])
+    too_coarse = figures["positives"][0] < FEW_POSITIVES or runs.max() > LONGEST_RUN * negatives
+    if too_coarse and not thinning.every_score:
+        thinned = swept(Thinning(every_score=True))["_thinned"][0].struct.unnest()
+    return _headlines(figures), thinned
+
+
+def _cohort_figures(
+    dataset: Dataset,
+    grouping: Grouping,
+    score: str,
+    asked: Sequence[Asked],
+    options: Options,
+    metrics: pl.DataFrame | None,
+) -> pl.DataFrame:
+    if metrics is not None and {"roc_auc", "average_precision"} <= set(metrics.columns):
+        own = metrics.filter(grouping=grouping_name(grouping), score_column=score)
+        thresholds, rest = divmod(len(own), dataset.cohort_count(grouping))
+        if thresholds and not rest and grouping_name(grouping) != grouping_name(OVERALL):
+            own = own[:, own.get_column_index("score_column") :]
+            return _headlines(own.gather_every(thresholds))
+    return _headlines(measure(dataset, grouping, score, asked, None, options))
+
+
+def _headlines(figures: pl.DataFrame) -> pl.DataFrame:
+    """The same columns, whichever of them the options gave."""
+    estimates = [name + end for name in HEADLINE for end in ("", "_lo", "_hi")]
+    types = dict.fromkeys(("n", "positives", "dropped"), pl.Int64)
+    return figures.select(
+        (pl.col(name) if name in figures else pl.lit(None)).cast(dtype).alias(name)
+        for name, dtype in (types | dict.fromkeys(estimates, pl.Float64)).items()
+    )
+
+
+def _choose_cohorts(
+    dataset: Dataset, options: Options, figures: Sequence[Sequence[pl.DataFrame]]
+) -> Cohorts:
+    """Where there are too many, every grouping keeps its largest and its weakest, in turns."""
+    chosen = [pl.DataFrame(schema={"of": pl.Int32, "cohort": pl.UInt32, "claim": pl.UInt32})]
+    total = withheld = 0
+    for place, models in enumerate(zip(*figures, strict=True)):
+        both = pl.concat(rows.with_row_index("cohort") for rows in models).lazy()
+        best_case = pl.coalesce("roc_auc_hi", "roc_auc").min().fill_null(2)
+        every = both.group_by("cohort").agg(pl.min("n"), best_case).sort("cohort").collect()
+        large = every.filter(pl.col("n") >= (options.min_size or 1))
+        total, withheld = total + len(every), withheld + len(every) - len(large)
+        claim = pl.min_horizontal(
+            pl.col("n").rank("ordinal", descending=True), pl.col("roc_auc_hi").rank("ordinal")
+        )
+        chosen.append(large.select(pl.lit(place, pl.Int32).alias("of"), "cohort", claim=claim))
+    first = pl.concat(chosen).sort("claim", "of", "cohort").head(MOST_COHORTS)
+    first = first.with_columns(claim=pl.int_range(pl.len())).sort("of", "cohort")
+    groupings, names = [], []
+    for place, grouping in enumerate(options.by):
+        ids = first.filter(of=place).select("cohort", score_column=pl.lit(""))
+        own_groupings, own_names, _ = name_cohorts(with_keys(ids, dataset, grouping, [grouping]))
+        groupings += own_groupings
+        names += own_names
+    labels = [pl.Series("grouping", groupings, pl.String), pl.Series("name", names, pl.String)]
+    return Cohorts(first.hstack(labels), total, withheld)

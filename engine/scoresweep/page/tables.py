@@ -1,0 +1,114 @@
+"""Results of other verbs as tables of text. They do not move with the slider."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from scoresweep.output.cohort_names import name_cohorts
+from scoresweep.output.escape import printable
+from scoresweep.page.wording import UNDEFINED, decimal, interval
+
+MOST_ROWS = 100
+TONES = {"fail": "bad", "worse": "bad", "pass": "good", "better": "good"}
+_URGENCY = {"fail": 0, "worse": 0, "better": 1, "higher": 1, "lower": 1, "pass": 3}
+_HEADINGS = {
+    "score_column": "Model",
+    "n": "Cases",
+    "p_adjusted": "Adjusted p",
+    "baseline_value": "Its value",
+    "reference_value": "Reference",
+    "fpr": "FPR",
+}
+_METRICS = {"roc_auc": "ROC AUC", "fpr": "FPR", "fnr": "FNR", "flag_rate": "flag rate"}
+_COMPARED = ("baseline", "baseline_value", "difference", "p_adjusted", "verdict")
+_AUDITED = ("reference_value", "difference", "ratio", "p_adjusted", "verdict")
+
+
+class Cell(NamedTuple):
+    text: str
+    interval: str = ""
+    tone: str | None = None  # only a verdict has one
+
+
+class Table(NamedTuple):
+    anchor: str
+    title: str
+    about: str
+    headings: list[tuple[str, bool]]  # each with whether its column holds numbers
+    rows: list[list[Cell]]
+    omitted: int
+
+
+def gates_table(gates: pl.DataFrame) -> Table:
+    about = "A check passes or fails when its whole interval lies on one side of the limit."
+    keys = {"grouping", *name_cohorts(gates.head(MOST_ROWS))[2]}
+    columns = [c for c in gates.columns if c not in keys and not c.endswith(("_lo", "_hi"))]
+    return _table("gates", "Gates", about, gates, columns)
+
+
+def compare_table(compare: pl.DataFrame) -> Table:
+    about = (
+        "Each model against the baseline, on the same cases. Inconclusive means that the "
+        "difference could be chance, not that there is none."
+    )
+    columns = ("metric", "score_column", "value", *_COMPARED)
+    return _table("comparison", "Model comparison", about, compare, columns)
+
+
+def audit_table(audit: pl.DataFrame) -> Table:
+    about = (
+        "Each cohort against its reference, allowing for the number of comparisons. Inconclusive "
+        "means too little data to judge, not that the cohort is cleared."
+    )
+    columns = ("score_column", "metric", "threshold", "value", *_AUDITED)
+    return _table("audit", "Cohort audit", about, audit, columns)
+
+
+def policy_table(figures: pl.DataFrame) -> Table:
+    about = "The policy gives each cohort its own threshold, so it is no one stop of the slider."
+    columns = ("score_column", "threshold", "n", "tp", "fp", "fn", "recall", "precision", "fpr")
+    return _table("policy", "Policy", about, figures, columns)
+
+
+def _table(
+    anchor: str, title: str, about: str, result: pl.DataFrame, columns: Sequence[str]
+) -> Table:
+    if "verdict" in result:
+        order = pl.col("verdict").cast(pl.String).replace_strict(_URGENCY, default=2)
+        of_cohort = pl.col("grouping") != "overall" if "grouping" in result else order
+        result = result.sort(of_cohort.alias("first"), order, maintain_order=True)
+    shown = result.head(MOST_ROWS)
+    names = [c for c in columns if c in shown and shown.get_column(c).null_count() < len(shown)]
+    groupings, cohorts, _ = name_cohorts(shown)
+    rows = [
+        [Cell(f"{grouping} {cohort}" if grouping else "All cases")]
+        + [_cell(row, name) for name in names]
+        for grouping, cohort, row in zip(groupings, cohorts, shown.to_dicts(), strict=True)
+    ]
+    headings = [(_heading(name), shown.schema[name].is_numeric()) for name in names]
+    return Table(
+        anchor, title, about, [("Cohort", False), *headings], rows, len(result) - len(rows)
+    )
+
+
+def _heading(name: str) -> str:
+    spelled = name.upper() if name in ("tp", "fp", "fn") else name.replace("_", " ").capitalize()
+    return _HEADINGS.get(name, spelled)
+
+
+def _cell(row: dict[str, Any], name: str) -> Cell:
+    value = row[name]
+    if value is None:
+        return Cell(UNDEFINED)
+    if name == "verdict":
+        return Cell(value, tone=TONES.get(value, "plain"))
+    if name == "metric":
+        return Cell(_METRICS.get(value, value))
+    if isinstance(value, bool):
+        return Cell("yes" if value else "no")
+    if name == "p_adjusted" and value < 0.001:
+        return Cell("<0.001")
+    if isinstance(value, int | float) and name != "threshold":
+        return Cell(f"{value:,}" if isinstance(value, int) else decimal(value), interval(row, name))
+    return Cell(printable(str(value)))

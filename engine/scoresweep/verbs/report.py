@@ -1,0 +1,110 @@
+"""The same, to look at: one offline page on which to pick a threshold."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Unpack
+
+import polars as pl
+
+from scoresweep.errors import InputError
+from scoresweep.executors.dataset import Dataset
+from scoresweep.executors.loading import load
+from scoresweep.measuring.thresholds import Fixed, Thresholds
+from scoresweep.metrics.registry import ask_all
+from scoresweep.options import Keywords, Options, read_options
+from scoresweep.output.files import FilePath, check_destination, write_text
+from scoresweep.page.document import Results, render
+from scoresweep.page.gathering import gather
+from scoresweep.progress import announce
+from scoresweep.verbs.compare import compare_dataset, plan_comparison
+from scoresweep.verbs.evaluate import evaluate_dataset, read_thresholds
+
+DEFAULT_MIN_SIZE = 10
+MOST_MODELS, MOST_THRESHOLDS = 20, 20
+
+
+def report(
+    data: Any,
+    *,
+    output: FilePath = "report.html",
+    at: Any = None,
+    policy: Any = None,
+    title: str | None = None,
+    **keywords: Unpack[Keywords],
+) -> Path:
+    """Write one HTML file that opens without a network, and return its path.
+
+    Its slider starts at `at` or `policy`, or else at the best F1. So that no one person's score
+    and label can be read from it, neighbouring points of a curve differ by at least `min_size`
+    rows, 10 by default, and smaller cohorts are withheld.
+
+    >>> from scoresweep.simulate import fraud_scores
+    >>> report(fraud_scores(), label="is_fraud", score="champion", by="country")  # doctest: +SKIP
+    PosixPath('report.html')
+    """
+    options = read_options(keywords)
+    thresholds = read_thresholds(at, policy)
+    options = thresholds.adopt(options, keywords) if thresholds else options
+    check_report(options, thresholds)
+    sources = data if isinstance(data, list | tuple) else [data]
+    _check_output(output, [*sources, options.labels, policy])
+    with load(data, options, thresholds.columns if thresholds else ()) as dataset:
+        page = report_html(dataset, options, at=thresholds, title=title, data=data)
+    write_text(page, output)
+    return Path(output).expanduser()
+
+
+def check_report(options: Options, at: Thresholds | None) -> None:
+    """Refuse what one page cannot hold, before any data is read."""
+    if len(options.score) > MOST_MODELS:
+        raise InputError(
+            f"A report shows up to {MOST_MODELS} models, and `score` names {len(options.score)}. "
+            "Rank them with `choose`, and report on the best."
+        )
+    if isinstance(at, Fixed) and len(at.values) > MOST_THRESHOLDS:
+        raise InputError(
+            f"A report takes up to {MOST_THRESHOLDS} thresholds in `at`, not {len(at.values)}. "
+            "Its slider reaches hundreds of others."
+        )
+
+
+def report_html(
+    dataset: Dataset,
+    options: Options,
+    *,
+    at: Thresholds | None = None,
+    title: str | None = None,
+    data: Any = None,
+    metrics: pl.DataFrame | None = None,
+    compare: pl.DataFrame | None = None,
+    audit: pl.DataFrame | None = None,
+    gates: pl.DataFrame | None = None,
+    history: pl.DataFrame | None = None,
+) -> str:
+    """The page, for data that is already loaded. `data` is named in the command that it shows.
+
+    Results of `evaluate`, `compare` and `audit` that are handed in are not worked out again.
+    `history` has `run_id`, `score_column`, `metric` and `value`, the oldest run first.
+    """
+    options = replace(options, overall=True, min_size=options.min_size or DEFAULT_MIN_SIZE)
+    by_cohort = at is not None and bool(at.columns)
+    models, cohorts = gather(dataset, options, None if by_cohort else at, metrics)
+    if compare is None and len(options.score) > 1 and getattr(dataset, "holds_rows", True):
+        overall = replace(options, by=())
+        compare = compare_dataset(dataset, plan_comparison(overall), overall)
+    policy = None
+    if at is not None and by_cohort:
+        own = replace(options, by=(at.columns,))
+        policy = evaluate_dataset(dataset, ask_all("recall,precision,fpr", own), at, own)
+    announce("Drawing the page")
+    results = Results(compare, audit, policy, gates, history)
+    return render(dataset, options, models, cohorts, results, title=title, data=data)
+
+
+def _check_output(output: FilePath, inputs: list[Any]) -> None:
+    if not isinstance(output, str | os.PathLike):
+        raise InputError(f"`output` is a file name, not a {type(output).__name__}.")
+    check_destination(output, inputs)
+    if Path(output).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"The report is a web page: end {os.fspath(output)!r} with .html.")
