@@ -1,0 +1,63 @@
+from typing import Any
+
+import click
+
+from scoresweep.progress import log
+from scoresweep_cli import completion, flags, values
+from scoresweep_cli.command import command, option
+from scoresweep_cli.emit import Output, emit
+
+SHOWN = ("value", "reference", "verdict")
+
+
+@command(
+    "audit scores.parquet --label is_fraud --score champion --by country",
+    "audit scores.parquet --label is_fraud --score champion --by country --at 0.2 "
+    "--reference country=US --within channel --tolerance fpr=0.9",
+    "audit scores.parquet --label is_fraud --score champion --by country --at 0.2 --summary",
+)
+@flags.data
+@flags.at
+@flags.policy
+@option(
+    "--reference",
+    metavar="COLUMN=VALUE",
+    gather=list,
+    help="The cohort to compare with. Default: everyone else. Repeatable.",
+)
+@option(
+    "--tolerance",
+    metavar="METRIC=SIZE,...",
+    gather=values.listed,
+    help="The gap that matters. Default: a ratio of 0.8 for rates, a difference of 0.02 for AUCs.",
+)
+@option(
+    "--within",
+    metavar="COLUMN,...",
+    gather=values.listed,
+    shell_complete=completion.columns,
+    help="Compare only rows that agree in these columns.",
+)
+@option("--summary", is_flag=True, help="Give each grouping's parities and worst cohorts instead.")
+@flags.metrics
+@flags.shared(without=["overall"])
+@flags.output()
+def audit(data: Any, summary: bool = False, **options: Any) -> None:
+    """Which cohorts are treated worse?
+
+    DATA is a file, folder, pattern or URI, or - for standard input. With a threshold the rates are
+    audited, and without one the AUC and the calibration.
+    """
+    from scoresweep.verbs.audit import run_audit, summarize_audit
+    from scoresweep_cli.terminal.findings import audit_findings, audit_view
+
+    table, plan = run_audit(data, **options)
+    if summary:
+        emit(summarize_audit(table, plan), keys=("score_column", "threshold", "metric"))
+        return
+    is_read = click.get_current_context().ensure_object(Output).format == "table"
+    lines = audit_findings(table, plan)
+    keys = ("score_column", "threshold", "metric")
+    emit(table, columns=SHOWN, keys=keys, view=audit_view, lines=lines if is_read else ())
+    if not is_read:
+        log.info("%s", lines[0])

@@ -1,0 +1,71 @@
+"""What `audit` and `slices` found, in plain words."""
+
+import polars as pl
+
+from scoresweep.auditing.plan import AuditPlan
+from scoresweep.auditing.summaries import summarize_audit
+from scoresweep.auditing.verdicts import BETTER, INCONCLUSIVE, WITHIN, WORSE
+from scoresweep.errors import counted
+from scoresweep_cli.terminal import screen
+from scoresweep_cli.terminal.cells import number
+from scoresweep_cli.terminal.cohorts import name_cohorts
+
+MOST_TOLD = 5
+ROOM_FOR_INTERVALS = 100
+
+
+def audit_view(table: pl.DataFrame) -> pl.DataFrame:
+    """The table, narrow enough for a cohort's figures and verdict to share a line."""
+    bare = ["reference_value", *["value"] * (screen.width() < ROOM_FOR_INTERVALS)]
+    ends = [f"{name}_{end}" for name in bare for end in ("lo", "hi")]
+    shown = table.drop(*ends, "reference", strict=False)
+    return shown.rename({"reference_value": "reference"})
+
+
+def audit_findings(table: pl.DataFrame, plan: AuditPlan) -> list[str]:
+    """How the verdicts fell, the clearest cases of harm, and the parities."""
+    verdicts = table["verdict"].drop_nulls()
+    tally = (f"{(verdicts == v).sum():,} {v}" for v in (WORSE, BETTER, WITHIN, INCONCLUSIVE))
+    references = " or ".join(table["reference"].unique(maintain_order=True))
+    lines = [f"{counted(len(verdicts), 'comparison')} with {references}: {', '.join(tally)}."]
+    worse = table.filter(table["verdict"] == WORSE).sort("p_adjusted", maintain_order=True)
+    told = worse.head(MOST_TOLD)
+    for row, cohort in zip(told.iter_rows(named=True), name_cohorts(told)[1], strict=True):
+        lines.append(
+            f"- {cohort} has a worse {row['metric']}{_setting(table, row)}: "
+            f"{number(row['value'])} against {number(row['reference_value'])}."
+        )
+    if len(worse) > len(told):
+        lines.append(f"- {len(worse) - len(told):,} more are worse.")
+    if (verdicts == INCONCLUSIVE).any():
+        lines.append("Inconclusive is not cleared: the data shows neither a gap nor its absence.")
+    summaries = summarize_audit(table, plan)
+    parities = summaries.filter(summaries["metric"].str.ends_with("_difference"))
+    if 0 < len(parities) <= 3:
+        gaps = (
+            f"{metric.removesuffix('_difference').replace('_', ' ')} "
+            f"{'undefined' if value is None else number(value)}"
+            for metric, value in zip(parities["metric"], parities["value"], strict=True)
+        )
+        lines.append(f"The widest differences between cohorts: {', '.join(gaps)}.")
+    return lines
+
+
+def slice_findings(table: pl.DataFrame) -> list[str]:
+    """A sentence for each weak slice, with its whole predicate."""
+    if table.is_empty():
+        return [
+            "No slice is clearly worse than the rest, once the size of the search is allowed for. "
+            "A small or slight weakness may need more rows to show."
+        ]
+    lines = [f"{counted(len(table), 'weak slice')}, the clearest first. Pass one to --where:"]
+    for place, row in enumerate(table.iter_rows(named=True), 1):
+        lines.append(f"{place}. {row['slice']}")
+    return lines
+
+
+def _setting(table: pl.DataFrame, row: dict[str, object]) -> str:
+    """The score column and threshold of a row, where the table has several."""
+    words = {"score_column": "for", "threshold": "at"}
+    varying = (name for name in words if name in table and table[name].n_unique() > 1)
+    return "".join(f" {words[name]} {row[name]}" for name in varying)

@@ -1,0 +1,1 @@
+"""Comparing each cohort with a reference."""

@@ -1,0 +1,115 @@
+"""The gap between two separate sets of rows: its test and bounds, sound on tiny cohorts too."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from scoresweep.kernels.compiling import Array
+from scoresweep.measuring.shares import cell_sum, sides_of
+from scoresweep.measuring.strict import AUC_SCALES, strict_bounds
+from scoresweep.metrics.ranking import AUC_EVIDENCE
+from scoresweep.metrics.registry import Asked
+from scoresweep.statistics.arrays import Interval
+from scoresweep.statistics.auc_verdicts import auc_difference_p
+from scoresweep.statistics.fisher import fisher_exact
+from scoresweep.statistics.mover import mover_difference, mover_ratio
+
+# What a perfectly calibrated model gives. These metrics are worse the further they are from it.
+IDEALS = {"observed_expected": 1.0, "calibration_slope": 1.0, "calibration_intercept": 0.0}
+_LARGEST_Z = 8.0  # beyond it a confidence level rounds to 1
+
+Estimate = tuple[Array, Array, Array]
+
+
+class Gap(NamedTuple):
+    """Row i of `own` against row i of `other`, both as `measure(..., strict=True)` gives them."""
+
+    asked: Asked
+    own: pl.DataFrame
+    other: pl.DataFrame
+
+    @property
+    def values(self) -> tuple[Array, Array]:
+        return floats(self.own[self.asked.name]), floats(self.other[self.asked.name])
+
+    def take(self, rows: Array) -> "Gap":
+        return Gap(self.asked, self.own[rows], self.other[rows])
+
+    def estimates(self, confidence: float) -> tuple[Estimate, Estimate]:
+        """Each side's value and usual interval, or its strict bounds where it has none."""
+        names = [self.asked.name + end for end in ("", "_lo", "_hi")]
+        if names[1] not in self.own or names[1] not in self.other:
+            return self.strict_estimates(confidence)
+        own, other = (tuple(floats(side[name]) for name in names) for side in self[1:])
+        return own, other  # type: ignore[return-value]
+
+    def strict_estimates(self, confidence: float | Array) -> tuple[Estimate, Estimate]:
+        own, other = (
+            (floats(side[self.asked.name]), *strict_bounds(side, self.asked, confidence))
+            for side in (self.own, self.other)
+        )
+        return own, other
+
+    def strict_bounds(self, confidence: float | Array, *, of_ratio: bool = False) -> Interval:
+        """Bounds for the difference, or for the ratio."""
+        own, other = self.strict_estimates(confidence)
+        return (mover_ratio if of_ratio else mover_difference)(*own, *other)
+
+    def p(self) -> Array:
+        """The two-sided p-value against no gap; NaN where a side is undefined."""
+        value, other = self.values
+        if self.asked.name in AUC_SCALES:
+            evidence = (floats(side[c]) for side in (self.own, self.other) for c in AUC_EVIDENCE)
+            return np.where(np.isnan(value - other), np.nan, auc_difference_p(*evidence))
+        p, defined = np.full(len(value), np.nan), ~np.isnan(value - other)
+        exact = defined & self._has_even_rows()
+        if exact.any():
+            p[exact] = fisher_exact(*(counts[exact] for counts in self._row_counts()))
+        if len(rest := np.flatnonzero(defined & ~exact)):
+            p[rest] = self.take(rest)._p_from_bounds()
+        return p
+
+    def _has_even_rows(self) -> Array | bool:
+        """Whether the metric is a share of independent rows that all weigh the same."""
+        sides = sides_of(self.asked)
+        if sides is None or self.asked.options.cluster is not None:
+            return False
+        if "tp_square" not in self.own:
+            return True
+        mass, square, rows = (
+            sum(cell_sum(side, sides[0] + sides[1], suffix) for side in (self.own, self.other))
+            for suffix in ("", "_square", "_rows")
+        )
+        return np.isclose(mass * mass, square * rows, rtol=1e-12, atol=0)
+
+    def _row_counts(self) -> list[Array]:
+        hits, misses = sides_of(self.asked) or ((), ())
+        suffix = "_rows" if "tp_rows" in self.own else ""
+        pairs = ((side, cells) for side in self[1:] for cells in (hits, hits + misses))
+        return [cell_sum(side, cells, suffix) for side, cells in pairs]
+
+    def _p_from_bounds(self) -> Array:
+        """Bisect for the highest level at which the strict bounds leave out 0."""
+        from scipy.special import ndtr
+
+        z, step = np.zeros(len(self.own)), _LARGEST_Z
+        for _ in range(11):
+            step /= 2
+            lo, hi = self.strict_bounds(1 - 2 * ndtr(-(z + step)))
+            z += step * ((lo > 0) | (hi < 0))
+        return 2 * ndtr(-z)  # type: ignore[no-any-return]
+
+
+def floats(column: pl.Series) -> Array:
+    return column.cast(pl.Float64).to_numpy()
+
+
+def badness(asked: Asked, values: Array) -> Array:
+    """Values on a scale where more is worse. Without a direction, as for `flag_rate`, more is."""
+    if asked.name not in IDEALS:
+        return -values if asked.metric.higher_is_better else values
+    if asked.metric.limits[0] < 0:
+        return np.abs(values - IDEALS[asked.name])
+    with np.errstate(divide="ignore"):
+        return np.abs(np.log(values))  # type: ignore[no-any-return]

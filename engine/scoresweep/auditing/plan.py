@@ -1,0 +1,154 @@
+"""What an audit is asked for, checked before any data is read."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from scoresweep.auditing.tolerances import Tolerance, read_tolerances
+from scoresweep.errors import InputError, listing
+from scoresweep.measuring.clusters import formula_holds
+from scoresweep.measuring.intervals import is_estimate
+from scoresweep.measuring.measure import require_threshold
+from scoresweep.measuring.shares import sides_of
+from scoresweep.measuring.strict import AUC_SCALES
+from scoresweep.measuring.thresholds import Thresholds
+from scoresweep.metrics.registry import CELLS, Asked, ask
+from scoresweep.options import Grouping, Names, Options, column_names
+
+RATES = ("recall", "fnr", "fpr", "precision", "flag_rate")
+CALIBRATION = "observed_expected"
+# The cohort's own AUC, and those that take one class from it and the other from its reference.
+AUDIT_AUCS = ("subgroup_auc", "bpsn_auc", "bnsp_auc")
+# Each parity holds when the cohorts agree in these rates.
+PARITIES = {
+    "demographic_parity": ("flag_rate",),
+    "equal_opportunity": ("recall",),
+    "equalized_odds": ("recall", "fpr"),
+}
+# Means over rows, whose sums add up over cohorts.
+MEANS = ("brier", "log_loss", CALIBRATION)
+
+
+class Audited(NamedTuple):
+    """A metric by the name that was typed, and the one whose formula it has."""
+
+    name: str
+    asked: Asked
+
+
+@dataclass(frozen=True)
+class AuditPlan:
+    metrics: tuple[Audited, ...]
+    tolerances: Mapping[str, Tolerance]
+    at: Thresholds | None
+    reference: Mapping[str, Any]
+    within: Grouping
+    groupings: tuple[Grouping, ...]  # each starts with `within`
+    calibration_is_optional: bool
+
+    @property
+    def columns(self) -> Grouping:
+        """The columns to load besides those in the options."""
+        return (*self.within, *(self.at.columns if self.at else ()))
+
+
+def plan_audit(
+    options: Options,
+    *,
+    metrics: Names | None = None,
+    at: Thresholds | None = None,
+    reference: Any = None,
+    tolerance: Any = None,
+    within: Names | None = None,
+) -> AuditPlan:
+    """Check the options of `audit`. `options` must already have been adopted by `at`."""
+    strata = column_names("within", within or ())
+    # A binned column is a grouping of its own, unless it is there to make strata.
+    compared = [tuple(name for name in grouping if name not in strata) for grouping in options.by]
+    groupings = tuple(dict.fromkeys(strata + grouping for grouping in compared if grouping))
+    if not groupings:
+        besides = " It must name a column that `within` does not." if strata else ""
+        raise InputError(f"An audit compares cohorts: name their column with `by`.{besides}")
+    named = _read_reference(reference, [name for grouping in compared for name in grouping])
+
+    optional = metrics is None and at is None and options.cluster is None
+    if metrics is None:
+        metrics = RATES if at else ("roc_auc", CALIBRATION)[: 1 + optional]
+    audited = _read_metrics(metrics, options)
+    require_threshold([each.asked for each in audited], at)
+    unnamed = [grouping for grouping in groupings if named.keys().isdisjoint(grouping)]
+    for name, asked in audited:
+        require_comparable(asked)
+        if unnamed and not _pools(asked):
+            raise InputError(
+                f"{name!r} cannot be compared with everyone else"
+                f"{' under `cluster`' if options.cluster else ''}. Name the cohort of "
+                f"{unnamed[0][-1]!r} to compare with in `reference`, or audit a rate or 'roc_auc'."
+            )
+    limits = {name: asked.metric.limits[0] for name, asked in audited}
+    tolerances = read_tolerances(tolerance, limits)
+    return AuditPlan(audited, tolerances, at, named, strata, groupings, optional)
+
+
+def require_comparable(asked: Asked) -> None:
+    """Refuse a figure that says more about a cohort's size than about the model."""
+    if asked.name in (*CELLS, "cost") or not is_estimate(asked):
+        raise InputError(
+            f"{asked.name!r} cannot be compared between groups of different sizes. In `metrics`, "
+            "name a rate, such as 'recall' or 'fpr', or 'roc_auc'."
+        )
+
+
+def _pools(asked: Asked) -> bool:
+    """Whether the metric and its bounds can be had for a union of cohorts."""
+    if sides_of(asked) or asked.name in AUC_SCALES:
+        return True
+    return (asked.at_threshold or asked.name in MEANS) and formula_holds(asked)
+
+
+def _read_metrics(metrics: Names, options: Options) -> tuple[Audited, ...]:
+    found: dict[str, Audited] = {}
+    formulas = replace(options, interval="auto") if options.interval == "bootstrap" else options
+    for typed in metrics.split(",") if isinstance(metrics, str) else metrics:
+        name = str(typed).strip().lower()
+        if name.startswith((*PARITIES, "worst_")):
+            raise InputError(f"{name!r} sums up a whole grouping: ask for it with `summary=True`.")
+        if name in AUDIT_AUCS:
+            found[name] = Audited(name, ask("roc_auc", formulas))
+        elif name:
+            asked = ask(typed, formulas)
+            found[asked.name] = Audited(asked.name, asked)
+    if not found:
+        raise InputError("`metrics` must name at least one metric to audit.")
+    return tuple(found.values())
+
+
+def _read_reference(reference: Any, columns: Sequence[str]) -> dict[str, Any]:
+    """From a mapping, from texts such as "race=Caucasian", or from a value of the only column."""
+    columns = list(dict.fromkeys(columns))
+    if reference is None or isinstance(reference, Mapping):
+        pairs = list(dict(reference or {}).items())
+    else:
+        listed = reference if isinstance(reference, list | tuple) else [reference]
+        pairs = [_read_pair(each, columns) for each in listed]
+    for name, value in pairs:
+        if name not in columns:
+            raise InputError(
+                f"`reference` names the column {name!r}, and the cohorts are made of "
+                f"{listing(columns)}. Name one of those, or add it to `by`."
+            )
+        if isinstance(value, list | tuple | set) or [n for n, _ in pairs].count(name) > 1:
+            raise InputError(f"`reference` takes one value of {name!r}, not several.")
+    return dict(pairs)
+
+
+def _read_pair(text: Any, columns: Sequence[str]) -> tuple[str, Any]:
+    for name in sorted(columns, key=len, reverse=True):
+        if str(text).startswith(f"{name}="):
+            return name, str(text)[len(name) + 1 :]
+    if len(columns) == 1:
+        return columns[0], text
+    raise InputError(
+        f"`reference` needs one of the columns {listing(columns)} and a value, such as "
+        f"{columns[0] + '=A'!r}, not {text!r}."
+    )

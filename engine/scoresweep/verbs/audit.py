@@ -1,0 +1,150 @@
+"""Which cohorts are treated worse?"""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, Unpack
+
+import numpy as np
+import polars as pl
+
+from scoresweep.auditing.pairing import pair_cohorts
+from scoresweep.auditing.plan import CALIBRATION, AuditPlan, plan_audit
+from scoresweep.auditing.references import find_gaps
+from scoresweep.auditing.summaries import summarize_audit
+from scoresweep.auditing.verdicts import FIGURES, conclude, describe_gaps
+from scoresweep.columns.scale import Scale
+from scoresweep.executors.dataset import Dataset
+from scoresweep.executors.loading import load
+from scoresweep.executors.rows import Rows
+from scoresweep.kernels.calibration import count_beyond
+from scoresweep.kernels.compiling import Array
+from scoresweep.measuring.measure import measure
+from scoresweep.measuring.results import for_each_cohort, withhold
+from scoresweep.metrics.calibration.probabilities import probabilities
+from scoresweep.options import Grouping, Keywords, Names, Options, read_options
+from scoresweep.progress import log
+from scoresweep.verbs.evaluate import read_thresholds
+
+__all__ = ["AuditPlan", "audit", "audit_dataset", "plan_audit", "summarize_audit"]
+
+_CONCLUDED = ("p_adjusted", "verdict", "flagged", "worst_cohort")
+_WORKINGS = ("_exceeds", "_cleared", "_is_worse", "_repeat", "_is_reference")
+
+
+def audit(
+    data: Any,
+    *,
+    metrics: Names | None = None,
+    at: Any = None,
+    policy: Any = None,
+    reference: Any = None,
+    tolerance: Any = None,
+    within: Names | None = None,
+    summary: bool = False,
+    **keywords: Unpack[Keywords],
+) -> pl.DataFrame:
+    """Each cohort of `by` against everyone else, or against `reference={"column": value}`.
+
+    There is a row for each cohort, score column, threshold and metric. It is `flagged`, as `worse`
+    or `better`, when its gap survives the correction for all tests in the table and passes
+    `tolerance`. It is `within tolerance` only when the data shows that, and else `inconclusive`.
+    `within` compares inside strata. `summary=True` gives instead each grouping's parities and
+    worst cohorts.
+
+    >>> data = {"g": ["a"] * 40 + ["b"] * 40, "y": [1] * 80, "s": [1] * 50 + [0] * 30}
+    >>> table = audit(data, label="y", score="s", by="g", at=1, metrics="recall")
+    >>> table.select("g", "value", "reference_value", "verdict").rows()
+    [('a', 1.0, 0.25, 'better'), ('b', 0.25, 1.0, 'worse')]
+    """
+    own = {"metrics": metrics, "reference": reference, "tolerance": tolerance, "within": within}
+    table, plan = run_audit(data, at=at, policy=policy, **own, **keywords)
+    return summarize_audit(table, plan) if summary else table
+
+
+def run_audit(
+    data: Any, *, at: Any = None, policy: Any = None, **keywords: Any
+) -> tuple[pl.DataFrame, AuditPlan]:
+    """The table of `audit`, with the plan that `summarize_audit` needs."""
+    own = {key: keywords.pop(key, None) for key in ("metrics", "reference", "tolerance", "within")}
+    options = read_options(keywords)
+    thresholds = read_thresholds(at, policy)
+    options = thresholds.adopt(options, keywords) if thresholds else options
+    plan = plan_audit(options, at=thresholds, **own)
+    with load(data, options, plan.columns, needs_rows=options.cluster and "`cluster`") as dataset:
+        return audit_dataset(dataset, plan, options), plan
+
+
+def audit_dataset(dataset: Dataset, plan: AuditPlan, options: Options) -> pl.DataFrame:
+    """`audit` on data that is already loaded, with the columns in `plan.columns`."""
+    confidence = options.confidence or Options.confidence
+    assert confidence is not None
+    interval = "auto" if options.interval == "bootstrap" else options.interval
+    working = replace(
+        options, by=plan.groupings, overall=False, confidence=confidence, interval=interval
+    )
+    plans = {score: _fitted(plan, dataset, score) for score in options.score}
+
+    def work(grouping: Grouping, score: str) -> pl.DataFrame:
+        return _compare(dataset, grouping, score, plans[score], working)
+
+    table = conclude(for_each_cohort(dataset, working, work), confidence)
+    if options.confidence is None:
+        return table.drop(f"{name}_{end}" for name in FIGURES for end in ("lo", "hi"))
+    return table
+
+
+def _fitted(plan: AuditPlan, dataset: Dataset, score: str) -> AuditPlan:
+    """The plan without the calibration that nobody asked for, if the scores cannot have one."""
+    count = partial(_count_improbable, dataset.scales[score])
+    if not (plan.calibration_is_optional and dataset.tally((), score, count, 1, np.int64)[0]):
+        return plan
+    log.info("The scores in %r are not probabilities, so calibration is not audited.", score)
+    return replace(plan, metrics=tuple(m for m in plan.metrics if m.name != CALIBRATION))
+
+
+def _count_improbable(scale: Scale, rows: Rows, cells: Array) -> None:
+    cells[0] += count_beyond(probabilities(rows.score, scale), 0.0, 1.0)
+
+
+def _compare(
+    dataset: Dataset, grouping: Grouping, score: str, plan: AuditPlan, options: Options
+) -> pl.DataFrame:
+    asked = list({each.asked.name: each.asked for each in plan.metrics}.values())
+    own = measure(dataset, grouping, score, asked, plan.at, options, strict=True)
+    cohort, sizes = own["cohort"].to_numpy(), own["n"].to_numpy()
+    shown = sizes[:: len(own) // dataset.cohort_count(grouping)] >= (options.min_size or 0)
+    pairing = pair_cohorts(dataset, grouping, plan.within, plan.reference, shown)
+    is_reference = pairing.in_pool[cohort] & pairing.is_named
+    gaps = find_gaps(dataset, pairing, score, plan, own, options)
+    confidence = float(options.confidence or 0)
+    described = describe_gaps(gaps, plan.tolerances, shown[cohort] & ~is_reference, confidence)
+
+    row, metric = np.divmod(np.arange(len(described)), len(gaps))
+    keys = [
+        own[name] for name in ("cohort", "threshold", "n", "positives", "dropped") if name in own
+    ]
+    table = pl.DataFrame(keys)[row].hstack(described[metric * len(own) + row])
+    table.insert_column(1, pl.Series("metric", list(gaps)).gather(metric))
+    described_as = pl.Series("reference", [pairing.description]).new_from_index(0, len(table))
+    table.insert_column(table.get_column_index("value"), described_as)
+    alone = (pairing.sum_of_others(np.ones(len(shown))) == 0)[cohort] & ~is_reference
+    table = table.hstack([pl.Series("_is_reference", is_reference[row])])
+    # These are filled in later, and a cohort column must not take their names.
+    table = _with_exceptions(table, alone[row]).with_columns(**dict.fromkeys(_CONCLUDED))
+    return withhold(table, options, keep=["metric", "threshold", "reference", *_WORKINGS])
+
+
+def _with_exceptions(table: pl.DataFrame, alone: Array) -> pl.DataFrame:
+    """Word the rows that are not a comparison: a reference's own, and those without a reference."""
+    is_reference = pl.col("_is_reference")
+    if not (alone.any() or table["_is_reference"].any()):
+        return table
+    ends = (f"{name}_{end}" for name in ("difference", "ratio") for end in ("lo", "hi"))
+    return table.with_columns(
+        *(pl.when(~is_reference).then(name).alias(name) for name in ends),
+        note=pl.when(is_reference)
+        .then(pl.lit("this is the reference"))
+        .when(pl.Series(alone))
+        .then(pl.lit("the reference has no rows, or is withheld"))
+        .otherwise("note"),
+    )
