@@ -6,8 +6,12 @@ from scoresweep_cli import flags, values
 from scoresweep_cli.command import command, option
 from scoresweep_cli.emit import emit
 
-COLUMNS = ("positives", "dropped", "baseline_value", "value", "difference", "p_adjusted")
-VERDICTS = ("verdict", "non_inferior", "note")
+COLUMNS = (
+    *("n", "positives", "dropped", "baseline_value", "value", "difference"),
+    *("z", "p", "p_adjusted", "verdict", "non_inferior", "test", "note"),
+)
+# With several rows, these would push the verdict away from the difference.
+SECONDARY = ("n", "positives", "baseline_value", "z", "p", "test")
 KEYS = ("baseline", "score_column", "metric")
 
 
@@ -54,4 +58,5 @@ def compare(data: Any, **options: Any) -> None:
 
     result = scoresweep.compare(data, **options)
     lines = in_words(result, options.get("margin"))
-    emit(result, columns=[*COLUMNS, *VERDICTS], keys=KEYS, lines=lines)
+    hidden = SECONDARY if result.height > 1 else ()
+    emit(result, columns=[name for name in COLUMNS if name not in hidden], keys=KEYS, lines=lines)

@@ -120,7 +120,7 @@ class Disagreements:
         return [gained, lost, total, variance, unit]
 
     def _sums(self, rows: Rows, kind: Array) -> Array:
-        """The mass and the squared weight, indexed [either, cohort or cluster, one of four kinds]."""
+        """The mass and the squared weight, indexed [either, cohort or cluster, kind of row]."""
         slot, mass = 4 * cohorts_of(rows) + kind, masses_of(rows)
         sums = squares = np.bincount(slot, mass, 4 * self.groups)
         if rows.weight is not None:

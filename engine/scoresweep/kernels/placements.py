@@ -6,7 +6,7 @@ from scoresweep.kernels.sums import add_to, two_sum
 
 @kernel
 def write_residuals(mass: Array, offsets: Array, totals: Array, auc: Array, out: Array) -> None:
-    """Fill out[step, label] with the placement of such a row, less the AUC, over its class's mass."""
+    """Fill out[step, label] with such a row's placement less the AUC, over its class's mass."""
     for cohort in range(len(offsets) - 1):
         per_negative, per_positive = 1 / totals[cohort, 0], 1 / totals[cohort, 1]
         fp = tp = fp_error = tp_error = 0.0
@@ -32,7 +32,7 @@ def add_squared_gaps(
     other_residuals: Array,
     cells: Array,
 ) -> None:
-    """Sum the squared gap between two models' residuals, into a pair of cells per cohort and label."""
+    """Sum the squared gaps between two models' residuals, in two cells per cohort and label."""
     for i in range(len(labels)):
         label = U(labels[i])
         gap = residuals[U(steps[i]), label] - other_residuals[U(other_steps[i]), label]

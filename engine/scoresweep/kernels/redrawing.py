@@ -78,7 +78,10 @@ def _draw_step(entries: Any, step: int, guard: Array, scratch: Scratch, sums: Ar
                 row[r] = 0.0
     for entry in range(entries.first_entry[step], entries.first_entry[step + 1]):
         role = entries.role[entry]
-        _draw(entries.key[entry], guard[role - 1] if role else entries.rate[entry], scratch)
+        rate = guard[role - 1] if role else entries.rate[entry]
+        if rate == 0:
+            continue
+        _draw(entries.key[entry], rate, scratch)
         for channel in range(len(sums)):
             row, value = sums[channel, entries.label[entry]], entries.values[channel, entry]
             for r in range(len(row)):
@@ -103,7 +106,7 @@ def redraw_steps(entries: Any, guard: Array, scratch: Scratch, sums: Array, out:
         first, length = first_step[cohort], first_step[cohort + 1] - first_step[cohort]
         for step in range(length):
             _draw_step(entries, first + step, guard, scratch, sums)
-            at = (first - first_step[0]) * replicates + step
+            at = first * replicates + step
             for channel in range(len(sums)):
                 for r in range(replicates):
                     out[channel, U(at + r * length), 0] = sums[channel, 0, r]
@@ -116,19 +119,23 @@ def close_gaps(
 ) -> None:
     """Drop the empty steps that `redraw_steps` left, and sum each replicate of each cohort."""
     replicates = (len(offsets) - 1) // (len(first_step) - 1)
-    read = written = segment = offsets[0] = 0
-    for cohort in range(len(first_step) - 1):
-        for _ in range(replicates):
-            for step in range(first_step[cohort], first_step[cohort + 1]):
-                keys[U(written)] = step_keys[U(step)]
-                for channel in range(len(sums)):
-                    for label in range(2):
-                        value = sums[channel, U(written), label] = sums[channel, U(read), label]
-                        totals[channel, U(segment), label] += value
-                written += sums[0, U(written), 0] + sums[0, U(written), 1] > 0
-                read += 1
-            segment += 1
-            offsets[segment] = written
+    mass, offsets[0] = sums[0], 0
+    # The mass tells which steps are empty, so it is moved last.
+    for channel in range(len(sums) - 1, -1, -1):
+        own, read, written, segment = sums[channel], U(0), U(0), 0
+        for cohort in range(len(first_step) - 1):
+            for _ in range(replicates):
+                negatives = positives = 0.0
+                for step in range(U(first_step[cohort]), U(first_step[cohort + 1])):
+                    occupied = mass[read, 0] + mass[read, 1] > 0
+                    negative, positive = own[read, 0], own[read, 1]
+                    own[written, 0], own[written, 1] = negative, positive
+                    keys[written] = step_keys[step]
+                    negatives, positives = negatives + negative, positives + positive
+                    read, written = read + U(1), written + U(occupied)
+                totals[channel, segment, 0], totals[channel, segment, 1] = negatives, positives
+                segment += 1
+                offsets[segment] = written
 
 
 @inline
@@ -172,7 +179,7 @@ def redraw_summaries(
         for second_pass in range(1 + (figures > KS)):
             for step in range(first, last + 1):
                 for guard in range(len(guards)):
-                    if guard == 0 or step == first or step == last:
+                    if guard == 0 or not first < step < last:
                         _draw_step(entries, step, guards[guard], scratch, sums)
                     state = out[cohort, guard]
                     if second_pass:

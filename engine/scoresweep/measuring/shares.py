@@ -10,6 +10,7 @@ from scoresweep.kernels.compiling import Array
 from scoresweep.measuring.placements import unbiasing
 from scoresweep.metrics.registry import Asked
 from scoresweep.statistics.arrays import Floats, Interval
+from scoresweep.statistics.proportions import wilson
 from scoresweep.statistics.quantiles import normal_quantile, t_quantile
 
 Sides = tuple[tuple[str, ...], tuple[str, ...]]
@@ -36,14 +37,18 @@ def share_bounds(
     """A binomial `method` on the effective counts, whose odds are then weighted back.
 
     Where each side has one weight, as under `negative_rate`, this is as exact as the method.
+    Wilson's gets as much of a continuity correction as the weights are uneven, since one heavy
+    row can then move the share a long way.
     """
     hits, misses = _observations(figures, asked, confidence)
     with np.errstate(invalid="ignore", divide="ignore"):
         counted = hits.mass / hits.unit
         size = counted + misses.mass / misses.unit
-        lo, hi = method(counted / size, size, confidence)
         if "tp_square" not in figures:
-            return lo, hi
+            return method(counted / size, size, confidence)
+        slack = _unevenness(figures, asked) / 2 if method is wilson else 0.0
+        lo = method(np.maximum(counted - slack, 0) / size, size, confidence)[0]
+        hi = method(np.minimum(counted + slack, size) / size, size, confidence)[1]
         tilt = misses.unit / hits.unit
         return lo / (lo + (1 - lo) * tilt), hi / (hi + (1 - hi) * tilt)
 
@@ -115,6 +120,14 @@ def _observations(
         Side(cell_sum(figures, side), inflation * _weight(figures, side, asked)) for side in sides
     )
     return hits, misses
+
+
+def _unevenness(figures: pl.DataFrame, asked: Asked) -> Array:
+    """0 for equal weights, and toward 1 as the heavier side's rows outweigh the average row."""
+    hits, misses = sides_of(asked) or ((), ())
+    average = cell_sum(figures, hits + misses) / cell_sum(figures, hits + misses, "_rows")
+    one, other = _weight(figures, hits, asked), _weight(figures, misses, asked)
+    return 1 - np.minimum(average, np.minimum(one, other)) / np.maximum(one, other)  # type: ignore[no-any-return]
 
 
 def _weight(figures: pl.DataFrame, cells: Sequence[str], asked: Asked) -> Array | float:

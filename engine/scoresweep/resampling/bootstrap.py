@@ -18,9 +18,9 @@ from scoresweep.options import Grouping, Options
 from scoresweep.progress import announce
 from scoresweep.resampling import units
 from scoresweep.resampling.entries import Entries, entries_of
+from scoresweep.resampling.passes import ADDITIVE, FromRows, FromSums
 from scoresweep.resampling.replicates import (
     FromCells,
-    FromRows,
     FromSteps,
     FromSummary,
     Replicator,
@@ -83,7 +83,7 @@ class Bootstrap:
         self, replicator: type[Replicator], every_score: bool, by_amount: bool
     ) -> pl.DataFrame:
         where, first = (self.dataset, self.grouping), self.models[0].score
-        if replicator is FromRows:
+        if issubclass(replicator, FromRows):
             placings = [units.placed_by_score(*where, model.score) for model in self.models]
         elif self._needs_rows(by_amount):
             placings = [units.placed_on_steps(*where, m.score, every_score) for m in self.models]
@@ -159,6 +159,8 @@ def _method(asked: Asked) -> tuple[type[Replicator], bool, bool]:
     reducers = [need for need in needs if isinstance(need, Reducer)]
     if not needs:
         return FromCells, False, by_amount
+    if all(isinstance(need, ADDITIVE) for need in needs):
+        return FromSums, True, by_amount
     if len(reducers) < len(needs):
         return FromRows, True, by_amount
     if read <= {*FUSED, *CELLS}:

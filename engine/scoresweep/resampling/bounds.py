@@ -9,37 +9,35 @@ from scoresweep.statistics.arrays import Floats, Interval
 
 # The rates of the harmful and the helpful guards. For a share, half a row on either side gives
 # about Jeffreys's interval, and a whole row on the side in question about Clopper and Pearson's.
-BALANCED = np.array([[0.5, 0.5]])
+# The replicates without guards give the bias and the textbook error.
+BALANCED = np.array([[0.0, 0.0], [0.5, 0.5]])
 ONE_SIDED = np.array([[0.0, 0.0], [1.0, 0.0], [0.0, 1.0]])
+# A maximum over thresholds is too high by some b, and its replicates by 2^(2/3) b. What the
+# bootstrap sees is the gap between those two.
+_BIAS_FACTOR = 1 / (1 - 2 ** (-2 / 3))
 
 Limits = tuple[float, float]
 
 
 def percentiles(confidence: float, values: Array) -> Array:
     """The digest for `percentile_interval`, of replicates drawn with `BALANCED` guards."""
-    ordered = np.sort(values[0], axis=1)
+    ordered = np.sort(values[1], axis=1)
     defined = np.count_nonzero(~np.isnan(ordered), axis=1)
     rows, last = np.arange(len(ordered)), np.maximum(defined - 1, 0)
     # Rounded outward, so that a few replicates do not make an interval too narrow.
     inward = np.maximum(((defined + 1) * (1 - confidence) / 2 + 1e-9).astype(np.intp) - 1, 0)
     ends = ordered[rows, inward], ordered[rows, last - inward]
     with np.errstate(invalid="ignore"):
-        mean = np.nansum(ordered, axis=1) / defined
+        mean = np.nansum(values[0], axis=1) / np.count_nonzero(~np.isnan(values[0]), axis=1)
     return np.array([*ends, mean, 1 - defined / ordered.shape[1]])
 
 
 def percentile_interval(
     value: Floats, digest: Array, limits: Limits, confidence: float
 ) -> tuple[Floats, Floats, Floats]:
-    """Both ends, and the share of replicates in which the metric was undefined.
-
-    Replicates of a maximum lie above the estimate, as the estimate lies above the truth. The end
-    that such a bias would make wrong is moved out by twice the bias.
-    """
+    """Both ends, and the share of replicates in which the metric was undefined."""
     lo, hi, mean, undefined = digest
-    with np.errstate(invalid="ignore"):
-        bias = np.nan_to_num(mean - value, posinf=0, neginf=0)
-    lo, hi = lo - 2 * np.maximum(bias, 0), hi - 2 * np.minimum(bias, 0)
+    lo, hi = _allowing_for_bias(lo, hi, mean, value)
     return *_limited(value, lo, hi, limits, undefined > (1 - confidence) / 2), undefined
 
 
@@ -84,14 +82,19 @@ class Tails(NamedTuple):
         # The deviation is itself estimated, from the replicates.
         z = z * (1 + (z * z + 1) / (4 * self.replicates))
         mean, deviation, skew, undefined = self.digest.reshape(4, len(ONE_SIDED), -1)
-        bias = mean[0] - self.value
         # Skew lengthens the tail on its own side, and is not trusted to shorten the other.
         lo = mean - deviation * (z + np.maximum(-skew, 0) * z * z / 6)
         hi = mean + deviation * (z + np.maximum(skew, 0) * z * z / 6)
-        lo, hi = lo[1:].min(axis=0), hi[1:].max(axis=0)
-        lo, hi = lo - 2 * np.maximum(bias, 0), hi - 2 * np.minimum(bias, 0)
+        lo, hi = _allowing_for_bias(lo[1:].min(axis=0), hi[1:].max(axis=0), mean[0], self.value)
         unbounded = undefined[1:].max(axis=0) > tail
         return _limited(self.value, lo, hi, self.limits, unbounded)
+
+
+def _allowing_for_bias(lo: Floats, hi: Floats, mean: Floats, value: Floats) -> Interval:
+    """Replicates of a maximum lie above the estimate, as the estimate lies above the truth."""
+    with np.errstate(invalid="ignore"):
+        shift = _BIAS_FACTOR * np.nan_to_num(mean - value, posinf=0, neginf=0)
+    return lo - np.maximum(shift, 0), hi - np.minimum(shift, 0)
 
 
 def _limited(value: Floats, lo: Floats, hi: Floats, limits: Limits, unbounded: Array) -> Interval:

@@ -33,7 +33,20 @@ class Entries(NamedTuple):
     values: Array  # [channel, entry]
 
     def cohorts(self, which: slice) -> "Entries":
-        return self._replace(first_step=self.first_step[which.start : which.stop + 1])
+        """The entries of consecutive cohorts, numbered from 0."""
+        first_step = self.first_step[which.start : which.stop + 1]
+        first_entry = self.first_entry[first_step[0] : first_step[-1] + 1]
+        own = slice(first_entry[0], first_entry[-1])
+        return Entries(
+            first_step - first_step[0],
+            first_entry - own.start,
+            self.mark[first_step[0] : first_step[-1]],
+            self.label[own],
+            self.role[own],
+            self.key[own],
+            self.rate[own],
+            np.ascontiguousarray(self.values[:, own]),
+        )
 
 
 def entries_of(
@@ -80,7 +93,7 @@ def entries_of(
 
 
 def _arranged(units: pl.DataFrame, model: int, cohorts: int) -> tuple[Array, Array, Array, Array]:
-    """The units' order, each cohort's first step, the ordered units' steps, and the steps' marks."""
+    """The units' order, each cohort's first step, the ordered units' steps and the steps' marks."""
     order = units.select(pl.arg_sort_by("cohort", f"place_{model}", maintain_order=True))
     ordered = order.to_series().to_numpy()
     cohort, place = (units[name].to_numpy()[ordered] for name in ("cohort", f"place_{model}"))

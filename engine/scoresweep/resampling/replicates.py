@@ -1,4 +1,4 @@
-"""Four ways from redrawn entries to the columns that metrics read, cheapest first.
+"""Ways from redrawn entries to the columns that metrics read, cheapest first.
 
 Each gives a frame for every guard, with a row for each cohort and replicate, cohort by cohort.
 """
@@ -13,15 +13,12 @@ import numpy as np
 import polars as pl
 
 from scoresweep.executors.dataset import Dataset
-from scoresweep.executors.rows import Rows
 from scoresweep.executors.steps import Steps
 from scoresweep.kernels import redrawing
 from scoresweep.kernels.compiling import Array
-from scoresweep.measuring.evidence import gather_evidence
 from scoresweep.measuring.thresholds import cell_columns
 from scoresweep.metrics.needs import Reducer
 from scoresweep.metrics.registry import Asked
-from scoresweep.options import Grouping
 from scoresweep.resampling.entries import REAL, Entries
 
 # How many redrawn steps or rows one thread holds, unless a few replicates alone are more.
@@ -41,24 +38,17 @@ class Replicator(ABC):
     @abstractmethod
     def evidence(self, entries: Entries, guards: Array, salts: Array) -> list[pl.DataFrame]: ...
 
-    def _steps(self, entries: Entries, guard: Array, salts: Array) -> Array:
-        size, steps = self.dataset.channels.size, entries.first_step[-1] - entries.first_step[0]
-        out, sums = np.empty((size, steps * len(salts), 2)), np.empty((size, 2, len(salts)))
-        redrawing.redraw_steps(entries, guard, _scratch(salts), sums, out)
-        return out
-
 
 class FromCells(Replicator):
     """For metrics of the confusion counts. Sums such as `cost` keep to the size of the cohort."""
 
     def evidence(self, entries: Entries, guards: Array, salts: Array) -> list[pl.DataFrame]:
-        bounds = entries.first_entry[entries.first_step]
-        own = slice(bounds[0], bounds[-1])
-        mass = (entries.rate[own] * entries.values[0, own]) * (entries.role[own] == REAL)
-        size = np.add.reduceat(mass, bounds[:-1] - bounds[0]).repeat(len(salts))
+        mass = entries.rate * entries.values[0] * (entries.role == REAL)
+        size = np.add.reduceat(mass, entries.first_entry[entries.first_step[:-1]])
+        size = size.repeat(len(salts))
         frames = []
-        for guard in guards:
-            sums = self._steps(entries, guard, salts).reshape(-1, len(size), 4)
+        for drawn in redrawn_sums(entries, guards, salts):
+            sums = drawn.reshape(-1, len(size), 4)
             with np.errstate(invalid="ignore", divide="ignore"):
                 sums *= (size / (sums[0] @ np.ones(4)))[:, None]
             columns = {
@@ -78,7 +68,7 @@ class FromSummary(Replicator):
         figures = max(at + 1 for at, name in enumerate(redrawing.FUSED) if name in read or at < 2)
         out = np.zeros((len(entries.first_step) - 1, len(guards), redrawing.STATES, len(salts)))
         sums = np.empty((1, 2, len(salts)))
-        redrawing.redraw_summaries(entries, guards, figures, _scratch(salts), sums, out)
+        redrawing.redraw_summaries(entries, guards, figures, scratch_for(salts), sums, out)
         nothing = np.zeros(len(out) * len(salts))
         return [
             pl.DataFrame(
@@ -96,14 +86,14 @@ class FromSteps(Replicator):
     """For any reducer, which sees each replicate of each cohort as a cohort."""
 
     def batch(self, entries: Entries) -> int:
-        return _within_memory(entries.first_step[-1] - entries.first_step[0])
+        return within_memory(len(entries.mark))
 
     def evidence(self, entries: Entries, guards: Array, salts: Array) -> list[pl.DataFrame]:
-        return [self._reduced(entries, guard, salts) for guard in guards]
+        return [self._reduced(entries, sums) for sums in redrawn_sums(entries, guards, salts)]
 
-    def _reduced(self, entries: Entries, guard: Array, salts: Array) -> pl.DataFrame:
-        channels, segments = self.dataset.channels, (len(entries.first_step) - 1) * len(salts)
-        sums = self._steps(entries, guard, salts)
+    def _reduced(self, entries: Entries, sums: Array) -> pl.DataFrame:
+        channels, replicates = self.dataset.channels, sums.shape[1] // len(entries.mark)
+        segments = (len(entries.first_step) - 1) * replicates
         keys, offsets = np.empty(sums.shape[1], np.uint64), np.empty(segments + 1, np.int64)
         totals, nothing = np.zeros((2, channels.size, segments, 2))
         redrawing.close_gaps(entries.first_step, entries.mark, sums, keys, offsets, totals)
@@ -117,62 +107,6 @@ class FromSteps(Replicator):
         return pl.DataFrame(columns)
 
 
-class FromRows(Replicator):
-    """For anything else: the entries become the rows of a dataset."""
-
-    def batch(self, entries: Entries) -> int:
-        first, end = entries.first_entry[entries.first_step[[0, -1]]]
-        return _within_memory(end - first)
-
-    def evidence(self, entries: Entries, guards: Array, salts: Array) -> list[pl.DataFrame]:
-        cohorts = (len(entries.first_step) - 1) * len(salts)
-        redrawn = (_Redrawn(self.dataset, self._rows(entries, g, salts), cohorts) for g in guards)
-        return [
-            gather_evidence(dataset, ("replicate",), self.score, self.asked, None)
-            for dataset in redrawn
-        ]
-
-    def _rows(self, entries: Entries, guard: Array, salts: Array) -> Rows:
-        channels, steps = self.dataset.channels, slice(*entries.first_step[[0, -1]])
-        bounds = entries.first_entry[steps.start : steps.stop + 1]
-        own = slice(bounds[0], bounds[-1])
-        role, values = entries.role[own], entries.values[:, own]
-        rate = np.where(role == REAL, entries.rate[own], guard[(role > 1).view(np.uint8)])
-        counts = np.empty((len(rate), len(salts)))
-        redrawing.redraw_counts(entries.key[own], rate * (values[0] > 0), _scratch(salts), counts)
-        entry, replicate = np.nonzero(counts)
-        lengths = np.diff(entries.first_entry[entries.first_step])
-        cohort = np.arange(len(lengths)).repeat(lengths)[entry] * len(salts) + replicate
-        rows = np.maximum(np.rint(values[channels.rows]), 1)[entry]
-        return Rows(
-            entries.mark[steps].repeat(np.diff(bounds))[entry],
-            entries.label[own][entry],
-            cohort.astype(np.uint32),
-            values[0, entry] / rows if channels.weighted else None,
-            (counts[entry, replicate] * rows).astype(np.int64),
-            values[channels.amount, entry] / values[0, entry] if channels.has_amount else None,
-        ).take(slice(None))
-
-
-class _Redrawn(Dataset):
-    def __init__(self, source: Dataset, rows: Rows, cohorts: int) -> None:
-        self.options, self.table, self.scales = source.options, source.table, source.scales
-        self.row_count, self.channels, self.threads = rows.size, source.channels, 1
-        self._rows, self._cohorts = rows, cohorts
-
-    def cohorts(self, grouping: Grouping) -> pl.DataFrame:
-        return pl.DataFrame(height=self._cohorts)
-
-    def dropped(self, grouping: Grouping, score: str) -> Array:
-        return np.zeros(self._cohorts, np.int64)
-
-    def on_shared_rows(self) -> Dataset:
-        return self
-
-    def rows(self, grouping: Grouping, score: str) -> list[Rows]:
-        return [self._rows]
-
-
 def columns_read(asked: Asked) -> set[str]:
     return set(asked.expression().meta.root_names())
 
@@ -181,11 +115,25 @@ def reads_amounts(asked: Asked) -> bool:
     return any("amount" in name for name in columns_read(asked))
 
 
-def _within_memory(size: int) -> int:
+def redrawn_sums(entries: Entries, guards: Array, salts: Array) -> list[Array]:
+    """Each guard's steps, indexed [channel, step, label]. The real entries are drawn only once."""
+    real = _steps(entries, np.zeros(2), salts)
+    imagined = entries._replace(rate=np.zeros(len(entries.rate)))
+    return [real + _steps(imagined, guard, salts) if guard.any() else real for guard in guards]
+
+
+def _steps(entries: Entries, guard: Array, salts: Array) -> Array:
+    size, steps = len(entries.values), entries.first_step[-1]
+    out, sums = np.empty((size, steps * len(salts), 2)), np.empty((size, 2, len(salts)))
+    redrawing.redraw_steps(entries, guard, scratch_for(salts), sums, out)
+    return out
+
+
+def within_memory(size: int) -> int:
     return int(np.clip(_HELD // size, _LEAST_BATCH, _MOST_BATCH))
 
 
-def _scratch(salts: Array) -> redrawing.Scratch:
+def scratch_for(salts: Array) -> redrawing.Scratch:
     return salts, _normal_quantiles(), np.empty(len(salts), np.uint32), np.empty(len(salts))
 
 

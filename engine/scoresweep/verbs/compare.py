@@ -67,7 +67,7 @@ def compare(
         at = read_thresholds(at, policy)
         options, columns = at.adopt(options, keywords), at.columns
     plan = plan_comparison(options, metrics=metrics, at=at, margin=margin)
-    with load(data, options, columns) as dataset:
+    with load(data, options, columns, needs_rows="A paired test") as dataset:
         return compare_dataset(dataset, plan, options)
 
 

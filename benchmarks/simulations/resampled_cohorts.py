@@ -1,0 +1,83 @@
+"""Many simulated data sets as the cohorts of one table, put through the engine itself."""
+
+import numpy as np
+import polars as pl
+from scipy.special import expit, ndtri
+
+import scoresweep as ss
+from scoresweep.executors.loading import load
+from scoresweep.measuring.measure import measure
+from scoresweep.measuring.strict import strict_bounds
+from scoresweep.measuring.thresholds import Fixed
+from scoresweep.metrics.registry import ask_all
+from scoresweep.options import read_options
+
+PREVALENCE, THRESHOLD, ROWS_PER_CLUSTER = 0.1, 0.25, 4
+DESIGNS = {
+    "plain": {},
+    "weights": {"weight": "w"},
+    "downsampled": {"negative_rate": 0.1},
+    "clusters": {"cluster": "entity"},
+}
+
+
+def simulate(rng, design, positives, auc, *, gain=0.0, correlation=0.7):
+    """Cohorts `g` with so many `positives` on average, and the scores `a` and `b` of two models.
+
+    In the design "clusters" those are entities, whose rows share a label and half their noise.
+    """
+    sizes = np.rint(np.asarray(positives) / PREVALENCE).astype(int)
+    cohort = np.arange(len(sizes)).repeat(sizes)
+    label = rng.random(len(cohort)) < PREVALENCE
+    entity = np.arange(len(cohort)).repeat(ROWS_PER_CLUSTER if design == "clusters" else 1)
+    noise = rng.standard_normal((2, len(entity)))
+    if design == "clusters":
+        noise = (noise + rng.standard_normal((2, len(cohort)))[:, entity]) / np.sqrt(2)
+    noise[1] = correlation * noise[0] + np.sqrt(1 - correlation**2) * noise[1]
+    columns = {"g": cohort[entity], "entity": entity, "y": label[entity]}
+    for model, own, area in zip("ab", noise, (auc, auc + gain), strict=True):
+        shift = np.sqrt(2) * ndtri(area)
+        evidence = shift * (shift * label[entity] + own) - shift**2 / 2
+        columns[model] = expit(np.log(PREVALENCE / (1 - PREVALENCE)) + evidence)
+    frame = pl.DataFrame(columns | {"w": rng.lognormal(size=len(entity))})
+    if design == "downsampled":
+        frame = frame.filter(columns["y"] | (rng.random(len(entity)) < 0.1))
+    return frame
+
+
+def true_values(auc, metrics, positives=300_000):
+    population = simulate(np.random.default_rng(0), "plain", [positives], auc)
+    found = ss.evaluate(population, label="y", score="a", at=THRESHOLD, metrics=metrics)
+    return found.select(metrics).row(0, named=True)
+
+
+def coverage(frame, truth, **options):
+    """The share of cohorts whose interval holds the truth, for each metric that has one."""
+    options |= {"at": THRESHOLD, "metrics": list(truth), "by": "g", "overall": False}
+    found = ss.evaluate(frame, label="y", score="a", **options)
+    return {
+        name: ((found[f"{name}_lo"] <= value) & (found[f"{name}_hi"] >= value)).mean()
+        for name, value in truth.items()
+        if f"{name}_lo" in found
+    }
+
+
+def strict_misses(frame, truth, confidence, **keywords):
+    """The share of cohorts whose strict bounds leave out the truth."""
+    options = read_options({"label": "y", "score": "a", "by": "g", "confidence": None} | keywords)
+    asked = ask_all(list(truth), options)
+    with load(frame, options) as dataset:
+        figures = measure(dataset, ("g",), "a", asked, Fixed.of(THRESHOLD), options, strict=True)
+    bounds = {each.name: strict_bounds(figures, each, confidence) for each in asked}
+    return {
+        name: np.mean((lo > truth[name]) | (hi < truth[name])) for name, (lo, hi) in bounds.items()
+    }
+
+
+def comparison(frame, metric, **options):
+    options |= {"at": THRESHOLD, "metrics": metric, "by": "g", "overall": False}
+    return ss.compare(frame, label="y", score=["a", "b"], **options)
+
+
+def declares_a_winner(found):
+    return found["verdict"].is_in(["better", "worse"]).any()
