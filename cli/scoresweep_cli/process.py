@@ -16,7 +16,6 @@ from scoresweep.errors import InputError
 
 SECONDS_TO_UNWIND = 10
 _SECONDS_BETWEEN_NUDGES = 0.05
-_BYTES_PER_POLARS_THREAD = 250_000_000
 _received: list[int] = []
 
 
@@ -31,16 +30,18 @@ def size_thread_pools(options: Mapping[str, Any]) -> None:
     if options.get("memory_limit") is not None:
         with suppress(InputError):  # the verb reports it
             limit = resources.read_memory_limit(options["memory_limit"])
+        # Polars' allocator would keep what one thread frees from all the others.
+        os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,muzzy_decay_ms:0")
     if threads := polars_threads(options.get("threads"), limit):
         os.environ["POLARS_MAX_THREADS"] = str(threads)
 
 
 def polars_threads(threads: int | None, memory_limit: float) -> int | None:
-    """The size of polars' pool, or None to leave it to polars. Its scans grow with the pool."""
+    """The size of polars' pool, or None to leave it to polars."""
     asked = os.environ.get("POLARS_MAX_THREADS", "")
     wanted = threads or (int(asked) if asked.isdigit() else resources.usable_threads())
-    affordable = max(1, memory_limit / _BYTES_PER_POLARS_THREAD)
-    return int(affordable) if affordable < wanted else threads
+    affordable = resources.polars_threads_within(memory_limit)
+    return affordable if affordable < wanted else threads
 
 
 def spare_imports_from_collection() -> None:

@@ -23,6 +23,7 @@ limits_whole_process = False
 
 _CGROUP = Path("/sys/fs/cgroup")
 _SECONDS_BETWEEN_LOOKS = 0.1
+_BYTES_PER_POLARS_THREAD = 250_000_000
 _PROC = Path("/proc")
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?")
 _LEAST_LIMIT = 100_000  # a lower number is surely meant in another unit
@@ -56,6 +57,11 @@ def read_memory_limit(limit: object) -> int:
     if not _LEAST_LIMIT <= size < math.inf:
         raise InputError(f"`memory_limit` is a size such as 700MB or 2GB, not {limit!r}.")
     return int(size)
+
+
+def polars_threads_within(limit: float) -> int:
+    """How many threads polars may have under a limit. Its scans grow with their number."""
+    return int(min(max(limit / _BYTES_PER_POLARS_THREAD, 1), 1 << 16))
 
 
 def spelled_size(size: float) -> str:

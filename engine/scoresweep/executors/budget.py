@@ -21,13 +21,14 @@ SMALL_JOB = 32_000_000  # needs no look at what the machine has
 # Bytes, as measured by the peak of whole processes.
 _LATE_CODE = 90_000_000  # kernels, and the libraries for statistics and output
 _PER_SCANNING_THREAD = 20_000_000
-_PER_THREAD = 64_000_000  # the blocks of a curve that a thread works on or has waiting
+_PER_THREAD = 80_000_000  # the blocks of a curve that a thread works on or has waiting
 _PER_COHORT = 400  # while one score column is measured,
 _PER_RESULT = 150  # and in the result
 _SORTING_A_TIE = 16  # for each row, where nearly all rows are tied
 _PER_ROW_AND_SCORE = 60  # for methods that follow single rows
 _LEAST_FOR_WORK = 60_000_000
 
+_BUCKET_MARGIN = 2.2  # for chance, ties, and what the allocator keeps between buckets
 _LEAST_BATCH_ROWS, _MOST_BATCH_ROWS = 1 << 13, 1 << 18
 
 _this_thread = threading.local()
@@ -87,7 +88,7 @@ class Budget:
         return self._given is None and rows * (self.per_row + _PER_COHORT) < SMALL_JOB
 
     def threads(self, wanted: int) -> int:
-        return max(1, int(min(wanted, 0.45 * self.room / _PER_THREAD)))
+        return max(1, int(min(wanted, 0.5 * self.room / _PER_THREAD)))
 
     def batch_rows(self, threads: int) -> int:
         """How many rows to read at a time."""
@@ -101,7 +102,7 @@ class Budget:
     def bucket_rows(self, threads: int, cohorts: Sequence[int] = ()) -> float:
         """How many rows to bring back from disk at a time."""
         per_row = self._one_score + self._swept + 4
-        return self._for_rows(threads, cohorts) / per_row / 1.5
+        return self._for_rows(threads, cohorts) / per_row / _BUCKET_MARGIN
 
     def _cohort_bytes(self, counts: Sequence[int]) -> int:
         """What results take for groupings of so many cohorts."""

@@ -16,6 +16,7 @@ from scoresweep.errors import InputError
 from scoresweep.executors.budget import Budget
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.entities import EntityDataset
+from scoresweep.executors.lean_scans import lean_scans
 from scoresweep.executors.memory import MemoryDataset
 from scoresweep.executors.threads import ROWS_PER_THREAD
 from scoresweep.options import Options
@@ -38,7 +39,9 @@ def load(
     if options.label is None and options.labels is None:
         raise InputError("Name the column that holds the outcomes with `label` (--label).")
     request = build_request(options, extra)
-    return load_table(open_shaped(data, request, options), request, options, needs_rows=needs_rows)
+    with lean_scans(options.memory_limit):
+        table = open_shaped(data, request, options)
+    return load_table(table, request, options, needs_rows=needs_rows)
 
 
 def open_shaped(data: Any, request: Request, options: Options) -> Table:
@@ -60,7 +63,8 @@ def load_table(
     table: Table, request: Request, options: Options, *, needs_rows: str | None = None
 ) -> Dataset:
     """Check a table that has the aliases of `request`. It goes to disk if it is too large."""
-    return _Loader(table, request, options, needs_rows or _option_needing_rows(options)).load()
+    with lean_scans(options.memory_limit):
+        return _Loader(table, request, options, needs_rows or _option_needing_rows(options)).load()
 
 
 def _option_needing_rows(options: Options) -> str | None:

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -22,6 +24,7 @@ from scoresweep.sources.table import Request, Table
 from scoresweep.sources.where import Predicate
 
 _REMOTE_REQUESTS = 16
+_MOST_ARROW_BYTES_HELD = 16_000_000
 
 
 @dataclass(frozen=True)
@@ -136,16 +139,48 @@ def _open(
 
 def _scan(files: list[File], options: Options, **settings: Any) -> pl.LazyFrame:
     first = files[0]
-    sources: Any = [file.source for file in files]
+    sources: Any = [_address(file, options) for file in files]
     settings |= first.scan_options(options) | {"glob": False, "hive_partitioning": False}
     if first.format == "parquet":
         return pl.scan_parquet(sources, **settings)
+    if options.memory_limit is not None and (
+        _is_ipc_stream(first) or not isinstance(first.source, str)
+    ):
+        return _scan_arrow_in_pieces(first, options)
     if not isinstance(first.source, str):  # polars' IPC readers would race for an open file
         first.source.seek(0)
         sources = [first.source.read()]
     if _is_ipc_stream(first):
         return pl.read_ipc_stream(sources[0]).lazy()
     return pl.scan_ipc(sources, **settings)
+
+
+def _address(file: File, options: Options) -> Any:
+    """Polars maps a local Arrow file into memory, unless it is given as a URI."""
+    is_mapped = file.format == "ipc" and isinstance(file.source, str) and not file.is_remote
+    if is_mapped and options.memory_limit is not None:
+        return Path(str(file.source)).resolve().as_uri()
+    return file.source
+
+
+def _scan_arrow_in_pieces(file: File, options: Options) -> pl.LazyFrame:
+    """Arrow data that polars would only read whole."""
+    import pyarrow as pa
+
+    from scoresweep.sources.warehouse.spool import spool
+
+    is_stream = _is_ipc_stream(file)  # this also rewinds an open file
+    source = pa.OSFile(file.source) if isinstance(file.source, str) else file.source
+    try:
+        if is_stream:
+            batches = reader = pa.ipc.open_stream(source)
+        else:
+            reader = pa.ipc.open_file(source)
+            batches = map(reader.get_batch, range(reader.num_record_batches))
+        frames = map(pl.DataFrame, chain([reader.schema.empty_table()], batches))
+        return spool(frames, _MOST_ARROW_BYTES_HELD, options.temp_dir)[0].lazy()
+    except pa.ArrowInvalid as error:
+        raise EOFError(error) from None
 
 
 def _is_ipc_stream(file: File) -> bool:
@@ -191,7 +226,7 @@ def _part(group: list[_Opened], key_texts: dict[str, pl.Series], options: Option
             if os.sep != "/"
             else pl.col(PATH)
         )
-        known = [str(file.source).replace(os.sep, "/") for file in files]
+        known = [str(_address(file, options)).replace(os.sep, "/") for file in files]
         texts = {
             name: pl.Series([one.keys[name] for one in group], dtype=pl.String) for name in keys
         }

@@ -18,7 +18,7 @@ from scoresweep.kernels.locating import TILE
 from scoresweep.progress import announce
 from scoresweep.resources import run_in_threads
 
-# With this many, a bucket's size has a standard deviation of 6%. The budget allows for 50%.
+# With this many, a bucket's size has a standard deviation of 6%.
 SAMPLES_PER_BUCKET = 256
 _TIES_PER_BUCKET = 16  # a tie of more than this share of a bucket gets one to itself
 _MOST_PAGE_ROWS = 50_000  # not a power of two, or all pages would compete for one cache set
