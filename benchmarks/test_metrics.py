@@ -1,17 +1,17 @@
-"""Single metrics through `evaluate`, with validation and intervals on. Peers give the value alone."""
+"""Single metrics through `evaluate`, with validation and intervals on. Peers give values only."""
 
 import numpy as np
 import polars as pl
 import polars_ds
 import pytest
 import rapidstats
-from harness import close, predictions, zipf_ids
-from peers import polars_auc
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
 from sklearn.linear_model import LogisticRegression
 
 import scoresweep as ss
+from harness import close, predictions, zipf_ids
+from peers import polars_auc
 
 ROWS = 10_000_000
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
+
 from oracle import exact_confusion, exact_curve, exact_summary
 
 COSTS = {"tp": 2, "fp": 1, "fn": "amount", "tn": -0.5}

@@ -30,6 +30,17 @@ def test_it_serves_evaluate_and_curve(compute):
     assert curve["miss_odds"].to_list() == [None, 2, 0.5, 0.5, 0, 0]
 
 
+def test_it_serves_choose_compare_and_the_bootstrap():
+    register_metric("my_recall", pl.col("tp") / (pl.col("tp") + pl.col("fn")))
+    chosen = ss.choose(DATA, **COLUMNS, maximize="my_recall")
+    assert chosen.select("threshold", "my_recall").row(0) == (0.3, 1)
+    both = {"metrics": ["my_recall", "recall"], "at": 0.5, "label": "y"}
+    result = ss.evaluate(DATA, score="s", interval="bootstrap", **both)
+    assert result["my_recall_lo"][0] < result["my_recall"][0] < result["my_recall_hi"][0]
+    compared = ss.compare(DATA | {"t": [0.9] * 6}, score=["s", "t"], **both)
+    assert compared["difference"].to_list() == pytest.approx([1 / 3, 1 / 3])
+
+
 def test_an_expression_sees_floats_that_cannot_overflow():
     register_metric("pairs", pl.col("tp") * pl.col("tn"))
     data = {"y": [1, 0], "s": [1, 0], "k": [4 * 10**9] * 2}

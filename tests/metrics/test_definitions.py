@@ -5,10 +5,10 @@ import json
 import numpy as np
 import polars as pl
 import pytest
-from metrics.definitions import ALL_METRICS, COSTS, DEFINITIONS, Sample, defined_value
 from polars.testing import assert_frame_equal
 
 import scoresweep as ss
+from metrics.definitions import ALL_METRICS, COSTS, DEFINITIONS, Sample, defined_value
 from scoresweep.metrics.registry import METRICS, USER_METRICS
 
 OPTIONS = {"label": "y", "score": "s", "amount": "amount", "unit": "unit", "costs": COSTS}
@@ -58,7 +58,7 @@ def test_metrics_match_their_definitions(weight):
                 assert lo - 1e-12 <= row[name] <= hi + 1e-12, (name, row["g"])
                 assert lo < hi, (name, row["g"])
             else:
-                assert f"{name}_lo" not in row or name == "cost", (name, row["g"])
+                assert f"{name}_lo" not in row, (name, row["g"])
         assert "undefined for these counts" not in (row["note"] or "")
 
 
@@ -145,6 +145,19 @@ def test_order_and_threads_do_not_matter(large):
     one = evaluate(large, by="g", weight="w", threads=1)
     other = evaluate(large.sort("s"), by="g", weight="w", threads=3)
     assert_frame_equal(one, other, rel_tol=1e-12, abs_tol=1e-14)
+
+
+def test_working_from_disk_changes_nothing(large, tmp_path):
+    path, options = tmp_path / "scores.parquet", {"label": "y", "score": "s", "by": "g"}
+    large[:60_000].write_parquet(path)
+    assert_frame_equal(
+        evaluate(path, by="g", memory_limit="1MB"), evaluate(path, by="g"), rel_tol=1e-12
+    )
+    assert_frame_equal(
+        ss.calibration(path, strategy="quantile", memory_limit="1MB", **options),
+        ss.calibration(path, strategy="quantile", **options),
+        rel_tol=1e-12,
+    )
 
 
 def test_published_values(reference):

@@ -151,8 +151,15 @@ def test_bad_requests_are_refused_before_any_data_is_read(metric, options, messa
 
 @pytest.mark.parametrize(
     "metric",
-    ["equal_error_rate", "partial_auc@fpr=0.4", "recall@precision=0.7", "precision@recall=0.5"]
-    + ["recall@fpr=0.4", "specificity@recall=0.5", "precision@top=3"],
+    [
+        "equal_error_rate",
+        "partial_auc@fpr=0.4",
+        "recall@precision=0.7",
+        "precision@recall=0.5",
+        "recall@fpr=0.4",
+        "specificity@recall=0.5",
+        "precision@top=3",
+    ],
 )
 def test_steps_without_mass_change_nothing(metric):
     (reducer,) = ask(metric, Options()).needs()

@@ -28,4 +28,5 @@ def calibration(data: Any, **options: Any) -> None:
     DATA is a file, folder, pattern or URI, or - for standard input. For each bin of scores, the
     result gives the mean score beside the observed rate of positives.
     """
-    emit(scoresweep.calibration(data, **options))
+    result = scoresweep.calibration(data, **options)
+    emit(result, columns=[name for name in result.columns if name not in ("bin", "upper_edge")])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
@@ -87,6 +87,7 @@ class Metric:
     companions: tuple[str, ...] = ()  # metrics that `evaluate` gives along with this one
     check: Callable[[Counts], None] | None = None  # raises for a bad parameter or missing option
     limits: tuple[float, float] = (-math.inf, math.inf)  # the least and most that it can be
+    adapted: Callable[["Metric", Options], "Metric"] | None = None  # if options change the record
 
 
 @dataclass(frozen=True)
@@ -205,6 +206,8 @@ def ask(name: str, options: Options) -> Asked:
     asked = Asked(family + has_value + value, METRICS[family], parameter, options)
     if asked.metric.check is not None:
         asked.metric.check(asked.counts())
+    if asked.metric.adapted is not None:
+        return replace(asked, metric=asked.metric.adapted(asked.metric, options))
     return asked
 
 

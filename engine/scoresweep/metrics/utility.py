@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Real
 
 import numpy as np
@@ -22,6 +23,7 @@ from scoresweep.metrics.registry import (
     parameter_within,
     register,
 )
+from scoresweep.options import Options
 
 AMOUNT = "amount"
 _AMOUNT_AT_STAKE = pl.col("tp_amount") + pl.col("fn_amount")
@@ -58,11 +60,13 @@ def require_amount(c: Counts, subject: str = "The metric 'amount_recall'") -> No
         raise InputError(f"{subject} needs `amount`: the column that says what each row is worth.")
 
 
+def with_prices(metric: Metric, options: Options) -> Metric:
+    """Priced amounts leave no formula for an interval: the counts do not say how those vary."""
+    return replace(metric, interval=None) if AMOUNT in (options.costs or {}).values() else metric
+
+
 def cost_interval(figures: pl.DataFrame, asked: Asked, level: float) -> tuple[Array, Array]:
-    """None where amounts are priced: the counts say nothing of how those vary."""
     costs = asked.options.costs or {}
-    if AMOUNT in costs.values():
-        return np.full(len(figures), np.nan), np.full(len(figures), np.nan)
     prices = [float(costs.get(cell, 0)) for cell in CELLS]
     size = figures.select(asked.counts().total).to_series().to_numpy()
     lo, hi = cell_by_cell(figures, asked, level)
@@ -105,6 +109,7 @@ register(
         higher_is_better=False,
         interval=cost_interval,
         check=check_costs,
+        adapted=with_prices,
     ),
     Metric(
         "net_benefit",

@@ -7,9 +7,9 @@ import polars as pl
 from scoresweep.errors import InputError
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.loading import load
+from scoresweep.measuring.reliability import reliability_table
 from scoresweep.measuring.results import for_each_cohort, require_groupings, withhold
 from scoresweep.metrics.calibration.bins import DEFAULT_BINS, Binning, read_binning
-from scoresweep.metrics.calibration.reliability import reliability_table
 from scoresweep.options import Grouping, Keywords, Options, read_options
 
 __all__ = ["calibration", "calibration_dataset", "read_binning"]

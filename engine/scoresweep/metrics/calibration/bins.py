@@ -66,7 +66,7 @@ class Binning(Pass):
             # Rounded as a typed threshold is, so that a score of 0.7 lies on the edge at 0.7.
             rounded = float_type(scale)
             if scale.lower_is_positive:
-                mirrored = (np.arange(self.bins, 0, -1) / self.bins).astype(rounded)
+                mirrored: Array = (np.arange(self.bins, 0, -1) / self.bins).astype(rounded)
                 return np.append(1 - mirrored.astype(np.float64), np.inf)[None]
             return np.append(shares.astype(rounded).astype(np.float64), np.inf)[None]
         edges = np.full((self._slots(dataset, grouping) // self.bins, self.bins + 1), np.inf)
