@@ -70,6 +70,9 @@ SCENARIOS = {
     "precision, shared": Scenario(
         "10,000 rows, shared by 5 cohorts", 10_000, "recall", PRECISION, cohorts=5
     ),
+    "precision, two": Scenario(
+        "10,000 rows, shared by 2 cohorts", 10_000, "recall", PRECISION, cohorts=2
+    ),
     "precision, flat": Scenario(
         "5,000 rows, 0.799 at every threshold", 5000, "recall", PRECISION, 0.0, 0.799
     ),

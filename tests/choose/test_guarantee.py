@@ -72,6 +72,21 @@ def test_a_cohort_without_enough_positives_is_named():
     assert "59 positives in each cohort, and there are fewer in g='true'" in note
 
 
+def test_cohorts_that_share_a_threshold_walk_together():
+    random = np.random.default_rng(2)
+    y = random.random(4000) < 0.3
+    one = pl.DataFrame({"y": y, "s": random.normal(2 * y), "g": "first"})
+    options = {"maximize": "recall", "subject_to": "precision>=0.8"}
+    twins = pl.concat([one, one.with_columns(g=pl.lit("second"))])
+    assert (
+        choose(twins, by="g", **options)["threshold"][0] == choose(one, **options)["threshold"][0]
+    )
+    worse = pl.concat([one, one.with_columns(pl.col("s") + 0.2, g=pl.lit("worse"))])
+    shared = choose(worse, by="g", **options)
+    assert shared["note"][0] == "precision >= 0.8 binds in g='worse'"
+    assert shared["tp"][2] == choose(one, **options)["tp"][0]
+
+
 def test_a_fixed_threshold_is_tested_as_it_is():
     data = separated(29)
     assert choose(data, at=100, subject_to=["precision>=0.9", "recall>=0.9"])["status"][0] == "ok"

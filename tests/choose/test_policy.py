@@ -11,6 +11,7 @@ from polars.testing import assert_frame_equal
 import scoresweep as ss
 from scoresweep.decisions.policy import load_policy
 
+pytest_plugins = ["services"]
 CELLS = ["tp", "fp", "fn", "tn"]
 
 
@@ -108,6 +109,16 @@ def test_bins_keep_their_edges(rule, dtype, path):
         assert counts(shifted, path, **options).row(0)[:2] == flagged_in_duckdb(shifted, sql)[:2]
     with pytest.raises(ss.InputError, match="`bin` for 'x'"):
         counts(data, path, bin="x=0.5")
+
+
+def test_a_warehouse_flags_the_rows_that_were_chosen_from_it(warehouse, path):
+    warehouse.load("scored", sample().with_columns(s=SCORES["Float32"], y=pl.col("y").cast(int)))
+    address = warehouse.address
+    source = address if warehouse.kind == "postgresql" else f"{warehouse.kind}:///{address}"
+    options = {"by": ["g", "x"], "bin": "x=0.3", "per_cohort": True, "fold": "h", "missing": "drop"}
+    chosen = choose(source, table="scored", save=path, **options)
+    query = f"SELECT count(*) FROM scored WHERE {load_policy(path).sql()} GROUP BY y ORDER BY y"
+    assert warehouse.fetch(query) == [(chosen["fp"][0],), (chosen["tp"][0],)]
 
 
 def test_sql_does_not_flag_a_dropped_nan():

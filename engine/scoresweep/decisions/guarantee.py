@@ -63,7 +63,7 @@ class Claim:
         """How many starts each threshold has reached, and its p-value."""
         hits, size = self._tallies(counts)
         starts = np.maximum(np.frexp(size / self.rows_needed)[1], 0)
-        least = self._brought_by(starts.max(initial=1))
+        least = self.brought_by(starts.max(initial=1))
         # The row on which an observed threshold sits is no random draw from above that threshold,
         # so one hit is left out.
         return starts, _p_values(hits - 1, size - 1, self.rate, least, self.risk)
@@ -72,7 +72,7 @@ class Claim:
         """Which thresholds are cleared. They come in order within each cohort."""
         cleared, carried = np.zeros(len(p), bool), np.zeros(cohorts)
         for start in range(1, starts.max(initial=0) + 1):
-            carried += self._brought_by(start)
+            carried += self.brought_by(start)
             stretch = np.flatnonzero(starts == start)
             failing = stretch[p[stretch] > carried[cohort[stretch]]]
             first_failure = np.full(cohorts, len(p))
@@ -84,7 +84,8 @@ class Claim:
     def _tallies(self, counts: pl.DataFrame) -> tuple[Array, Array]:
         return rows_of(counts, self.hits).to_numpy(), rows_of(counts, self.among).to_numpy()
 
-    def _brought_by(self, start: int) -> float:
+    def brought_by(self, start: int) -> float:
+        """The part of the risk that a start adds to the walk. The parts sum to the whole."""
         return float(self.risk * (1 - _DECAY) * _DECAY ** (start - 1))
 
 
@@ -129,15 +130,15 @@ def claim_of(asked: Asked, check: Check) -> Claim:
 
 
 def share_risk(
-    claims: Sequence[Claim], risk: float, shared_by: int, fixed_thresholds: int
+    claims: Sequence[Claim], risk: float, groupings: int, fixed_thresholds: int
 ) -> list[Claim]:
-    """Divide one decision's risk among its claims, which must hold in `shared_by` cohorts."""
+    """Divide one decision's risk among its claims. A walk is made once for each grouping."""
     if fixed_thresholds:
         # A fixed threshold is wrongly cleared only if the test of a false claim passes.
         return [replace(claim, walks=False, risk=risk / fixed_thresholds) for claim in claims]
     directions = {claim.hits[0] in _FLAGGED for claim in claims if not claim.walks}
     risk /= len(directions) + sum(claim.walks for claim in claims)
-    return [replace(claim, risk=risk / shared_by if claim.walks else risk) for claim in claims]
+    return [replace(claim, risk=risk / groupings if claim.walks else risk) for claim in claims]
 
 
 def _p_values(hits: Array, size: Array, rate: float, least: float, most: float) -> Array:

@@ -78,8 +78,9 @@ def read_document(path: FilePath) -> Document:
     except OSError as error:
         raise InputError(f"Cannot read the policy {name!r}: {error.strerror}.") from None
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        cause = str(error).replace("`", "'")  # backticks mark options in our messages
         raise InputError(
-            f"{name!r} is not a policy in UTF-8 JSON: {error}. `choose` writes one with --save."
+            f"{name!r} is not a policy in UTF-8 JSON: {cause}. `choose` writes one with --save."
         ) from None
     raise InputError(
         f"The policy {name!r} has format version {version}, and this scoresweep reads version "

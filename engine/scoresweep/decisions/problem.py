@@ -46,7 +46,7 @@ class Problem:
         claims = share_risk(
             [each.claim for each in asked if each.claim],
             risk,
-            max(sum(map(count, self.plan.shared)), 1),
+            max(len(self.plan.shared), 1),
             len(self.plan.at.values) if self.plan.at else 0,
         )
         return [replace(each, claim=claim) for each, claim in zip(asked, claims, strict=True)]
@@ -58,7 +58,9 @@ class Problem:
         chosen = [self.constraints[i] for i in numbers]
         found: dict[tuple[Grouping, int], pl.DataFrame] = {}
         for grouping in (self.plan.shared or [self.plan.own]) if chosen else ():
-            stretches = find_violations(self.candidates, grouping, chosen)
+            stretches = find_violations(
+                self.candidates, grouping, chosen, shared=bool(self.plan.shared)
+            )
             found |= {(grouping, i): own for i, own in zip(numbers, stretches, strict=True)}
         return found
 

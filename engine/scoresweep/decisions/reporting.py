@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from scoresweep.decisions.candidates import Summaries
 from scoresweep.decisions.deciding import Decision
 from scoresweep.decisions.goal import Goal
 from scoresweep.decisions.rules import Rules, as_text, cohort_texts, look_up, rows_of
@@ -19,10 +20,16 @@ IS_DECIDED = pl.col("status") != INFEASIBLE
 
 
 def measure_at(
-    dataset: Dataset, grouping: Grouping, score: str, asked: Sequence[Asked], rules: Rules
+    dataset: Dataset,
+    grouping: Grouping,
+    score: str,
+    asked: Sequence[Asked],
+    rules: Rules,
+    summaries: Summaries,
 ) -> pl.DataFrame:
     """What `measure` gives, with `status`. A cohort without a rule has no threshold figures."""
-    figures = measure(dataset, grouping, score, asked, rules, dataset.options)
+    known = summaries.get(grouping)
+    figures = measure(dataset, grouping, score, asked, rules, dataset.options, summarised=known)
     undecided, flagging = rules.undecided(dataset, grouping), rules.flagging(dataset, grouping)
     status = pl.when(undecided).then(pl.lit(INFEASIBLE))
     figures = figures.with_columns(

@@ -9,6 +9,7 @@ import polars as pl
 
 from scoresweep.decisions.candidates import END, NOTHING, Block, Candidates
 from scoresweep.decisions.goal import Constraint
+from scoresweep.decisions.guarantee import Claim
 from scoresweep.executors.rows import Channels
 from scoresweep.kernels.choosing import strike_barred
 from scoresweep.kernels.compiling import Array
@@ -24,11 +25,12 @@ def is_met(constraint: Constraint, block: Block, channels: Channels) -> Array:
 
 
 def find_violations(
-    candidates: Candidates, grouping: Grouping, constraints: Sequence[Constraint]
+    candidates: Candidates, grouping: Grouping, constraints: Sequence[Constraint], *, shared: bool
 ) -> list[pl.DataFrame]:
     """For each constraint, rows of `cohort`, `first` and `end`: the positions first <= p < end.
 
-    A plain constraint is not broken where its figure is undefined.
+    A plain constraint is not broken where its figure is undefined. `shared` says that one
+    threshold is to serve all the cohorts.
     """
     dataset, cohorts = candidates.dataset, candidates.dataset.cohort_count(grouping)
     every_score = any(constraint.figure.drift != 0 for constraint in constraints)
@@ -37,12 +39,15 @@ def find_violations(
     found = []
     for constraint, own in zip(constraints, parts, strict=True):
         changes = pl.concat(own).sort("cohort", maintain_order=True)
-        if constraint.claim and constraint.claim.walks:
+        claim = constraint.claim
+        if claim is None or not claim.walks:
+            found.append(_stretches(changes))
+        elif shared:
+            found.append(_walk_together(changes, claim))
+        else:
             cohort, starts, p = (changes[name].to_numpy() for name in ("cohort", "starts", "p"))
-            changes = changes.with_columns(
-                broken=~constraint.claim.walk(cohort, starts, p, cohorts)
-            )
-        found.append(_stretches(changes))
+            cleared = claim.walk(cohort, starts, p, cohorts)
+            found.append(_stretches(changes.with_columns(broken=~cleared)))
     return found
 
 
@@ -112,11 +117,37 @@ def _state(constraint: Constraint, block: Block, channels: Channels) -> dict[str
     return {"broken": ~claim.is_shown(block.counts)}
 
 
+def _walk_together(changes: pl.DataFrame, claim: Claim) -> pl.DataFrame:
+    """One walk, which starts where all cohorts are ready, and stops where any of them fails."""
+    spans = _spans(changes)
+
+    def arrival(start: int) -> int:
+        return spans["end"].filter(spans["starts"] < start).sort()[-1]
+
+    found, carried, start = [spans.filter(starts=0)], 0.0, 1
+    while (begin := arrival(start)) < END:
+        first, end = (pl.lit(position, pl.Int128) for position in (begin, arrival(start + 1)))
+        carried += claim.brought_by(start)
+        failing = (
+            spans.filter(pl.col("p") > carried, pl.col("end") > first)
+            .with_columns(first=pl.max_horizontal("first", first), end=end)
+            .filter(pl.col("first") < end, pl.col("first") == pl.col("first").min())
+        )
+        found.append(failing)
+        carried, start = 0.0 if len(failing) else carried, start + 1
+    return pl.concat(found).select("cohort", "first", "end")
+
+
 def _stretches(changes: pl.DataFrame) -> pl.DataFrame:
+    turns = changes.filter(_differs("cohort") | _differs("broken"))
+    return _spans(turns).filter("broken").select("cohort", "first", "end")
+
+
+def _spans(changes: pl.DataFrame) -> pl.DataFrame:
+    """Each state with the positions over which it lasts."""
     continues = pl.col("cohort") == pl.col("cohort").shift(-1)
-    end = pl.when(continues).then(pl.col("position").shift(-1)).otherwise(pl.lit(END, pl.Int128))
-    turns = changes.filter(_differs("cohort") | _differs("broken")).with_columns(end=end)
-    return turns.filter("broken").select("cohort", first="position", end="end")
+    end = pl.when(continues).then(pl.col("first").shift(-1)).otherwise(pl.lit(END, pl.Int128))
+    return changes.rename({"position": "first"}).with_columns(end=end)
 
 
 def _differs(name: str) -> pl.Expr:

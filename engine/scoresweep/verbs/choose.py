@@ -178,7 +178,8 @@ def _split(
     explain: Callable[[pl.DataFrame, Grouping, str], pl.DataFrame],
 ) -> pl.DataFrame:
     def work(grouping: Grouping, score: str) -> pl.DataFrame:
-        figures = measure_at(dataset, grouping, score, asked, rules[score])
+        known = contest.decisions[score].summaries if dataset is contest.dataset else {}
+        figures = measure_at(dataset, grouping, score, asked, rules[score], known)
         shown = presented(explain(figures, grouping, score), dataset, score, asked)
         if contest.by_fold:
             at = shown.get_column_index("threshold") + 1
