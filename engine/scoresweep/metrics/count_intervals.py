@@ -21,13 +21,13 @@ _SAME_CLASS = {"tp": ("tp", "fn"), "fn": ("tp", "fn"), "fp": ("fp", "tn"), "tn":
 
 def total(figures: pl.DataFrame, cells: Sequence[str], level: float) -> Estimate:
     """The sum of some cells."""
-    mass = _sum(figures, cells)
+    mass = cell_sum(figures, cells)
     if "tp_square" not in figures:
         return mass, *poisson_interval(mass, mass, 1.0, level)
     # A row that the sample happened to miss may be as heavy as the others of its class.
     unseen = np.fmax.reduce([_typical_weight(figures, _SAME_CLASS[cell]) for cell in cells])
     unseen = np.where(np.isnan(unseen), _typical_weight(figures, CELLS), unseen)
-    return mass, *poisson_interval(mass, _sum(figures, cells, "_square"), unseen, level)
+    return mass, *poisson_interval(mass, cell_sum(figures, cells, "_square"), unseen, level)
 
 
 def share(figures: pl.DataFrame, hits: str, misses: str, level: float) -> Estimate:
@@ -81,11 +81,11 @@ def cell_by_cell(figures: pl.DataFrame, asked: Asked, level: float) -> tuple[Arr
     return np.maximum(value - np.sqrt(down), least), np.minimum(value + np.sqrt(up), most)
 
 
-def _sum(figures: pl.DataFrame, cells: Sequence[str], suffix: str = "") -> Array:
+def cell_sum(figures: pl.DataFrame, cells: Sequence[str], suffix: str = "") -> Array:
     first, *others = (figures[cell + suffix].to_numpy() for cell in cells)
     return sum(others, first.astype(np.float64, copy=False))
 
 
 def _typical_weight(figures: pl.DataFrame, cells: Sequence[str]) -> Array:
     with np.errstate(invalid="ignore"):
-        return _sum(figures, cells, "_square") / _sum(figures, cells)
+        return cell_sum(figures, cells, "_square") / cell_sum(figures, cells)

@@ -18,7 +18,7 @@ from scoresweep.kernels.calibration import count_beyond
 from scoresweep.kernels.compiling import Array
 from scoresweep.options import Grouping
 
-ROWS_PER_TILE = 1 << 15  # what is worked out for so many rows stays in the L2 cache
+ROWS_PER_TILE = 1 << 16  # what is worked out for so many rows stays in the CPU cache
 _FLOATS: dict[object, type] = {pl.Float16: np.float16, pl.Float32: np.float32}
 
 
