@@ -18,6 +18,7 @@ from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.entities import EntityDataset
 from scoresweep.executors.lean_scans import lean_scans
 from scoresweep.executors.memory import MemoryDataset
+from scoresweep.executors.spark import is_on_spark, load_spark, open_on_spark, refuse_rows
 from scoresweep.executors.threads import ROWS_PER_THREAD
 from scoresweep.options import Options
 from scoresweep.progress import announce
@@ -39,6 +40,8 @@ def load(
     if options.label is None and options.labels is None:
         raise InputError("Name the column that holds the outcomes with `label` (--label).")
     request = build_request(options, extra)
+    if is_on_spark(data, options) and (subject := needs_rows or _option_needing_rows(options)):
+        raise refuse_rows(subject)
     with lean_scans(options.memory_limit):
         table = open_shaped(data, request, options)
     return load_table(table, request, options, needs_rows=needs_rows)
@@ -46,6 +49,8 @@ def load(
 
 def open_shaped(data: Any, request: Request, options: Options) -> Table:
     """The requested columns under their aliases, with late labels joined and bins applied."""
+    if is_on_spark(data, options):
+        return open_on_spark(data, request, options)
     if options.labels is None:
         table = open_table(data, request, options, groupable=not options.per)
     else:
@@ -63,6 +68,8 @@ def load_table(
     table: Table, request: Request, options: Options, *, needs_rows: str | None = None
 ) -> Dataset:
     """Check a table that has the aliases of `request`. It goes to disk if it is too large."""
+    if not isinstance(table.rows, pl.DataFrame | pl.LazyFrame):
+        return load_spark(table, request, options, needs_rows)
     with lean_scans(options.memory_limit):
         return _Loader(table, request, options, needs_rows or _option_needing_rows(options)).load()
 

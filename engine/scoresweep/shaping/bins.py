@@ -36,7 +36,7 @@ def with_bins(table: Table, options: Options) -> Table:
         for name, asked in options.bin.items():
             rule = resolve_rule(table, key_alias(name), name, asked, options)
             columns.append(bin_cohort(table, key_alias(name), name, rule, options))
-            binned[name] = rule, _values(table, key_alias(name), name)[1]
+            binned[name] = rule, values_to_bin(table, key_alias(name), name)[1]
         return replace(table, rows=table.rows.with_columns(columns), binned=binned)
 
 
@@ -48,10 +48,10 @@ def bin_cohort(table: Table, alias: str, name: str, rule: Any, options: Options)
     ['< 18', '[18, 65)', '>= 65', None]
     """
     rule = resolve_rule(table, alias, name, rule, options)
-    values, dtype = _values(table, alias, name)
+    values, dtype = values_to_bin(table, alias, name)
     if dtype == pl.Null:
         return values.cast(pl.String).cast(pl.Enum([])).alias(alias)
-    if _PERIOD.fullmatch(rule):
+    if is_period(rule):
         return _by_period(table, values, dtype, name, rule).alias(alias)
     texts = [] if rule == "q1" else rule.split(",")
     if dtype.is_temporal():
@@ -80,6 +80,22 @@ def resolve_rule(table: Table, alias: str, name: str, rule: Any, options: Option
     >>> resolve_rule(table, "a", "risk", "q2", Options())
     '0.3'
     """
+    text, bins = read_rule(name, rule)
+    if bins is None:
+        return text
+    dtype = values_to_bin(table, alias, name)[1]
+    if bins == 1 or dtype == pl.Null:
+        return "q1"
+    rows = counted_values(table, alias, name, options)
+    with table.reading():
+        size = len(table.rows) if isinstance(table.rows, pl.DataFrame) else table.estimate_rows()
+        gaps = quantile_gaps(rows, bins, size)
+    roundest = _roundest_time if dtype.is_temporal() else _roundest_number
+    return ",".join(roundest(gap["below"], gap["above"]) for gap in gaps.iter_slices(1)) or "q1"
+
+
+def read_rule(name: str, rule: Any) -> tuple[str, int | None]:
+    """The rule as text, and how many quantile bins it asks for, if any."""
     is_list = isinstance(rule, Iterable) and not isinstance(rule, str)
     parts = [str(edge) for edge in rule] if is_list else str(rule).split(",")
     text = ",".join(part.strip() for part in parts)
@@ -89,25 +105,22 @@ def resolve_rule(table: Table, alias: str, name: str, rule: Any, options: Option
         raise InputError(
             f"`bin` makes 1 to {MOST_BINS:,} bins, not {bins:,} as asked for {name!r}."
         )
-    if not quantiles:
-        return text
-    values, dtype = _values(table, alias, name)
-    if bins == 1 or dtype == pl.Null:
-        return "q1"
-    counts = (
-        {"count": pl.col(COUNT).cast(pl.Int64, strict=False)}
-        if COUNT in table.rows.collect_schema()
-        else {}
-    )
-    rows = _present(table, options).select(value=values, **counts).drop_nulls()
-    with table.reading():
-        size = len(table.rows) if isinstance(table.rows, pl.DataFrame) else table.estimate_rows()
-        gaps = quantile_gaps(rows, bins, size)
-    roundest = _roundest_time if dtype.is_temporal() else _roundest_number
-    return ",".join(roundest(gap["below"], gap["above"]) for gap in gaps.iter_slices(1)) or "q1"
+    return text, bins if quantiles else None
 
 
-def _values(table: Table, alias: str, name: str) -> tuple[pl.Expr, pl.DataType]:
+def is_period(rule: str) -> bool:
+    return bool(_PERIOD.fullmatch(rule))
+
+
+def counted_values(table: Table, alias: str, name: str, options: Options) -> pl.LazyFrame:
+    """What quantiles are taken of: "value", and "count" if rows have one."""
+    has_count = COUNT in table.rows.collect_schema()
+    counts = [pl.col(COUNT).cast(pl.Int64, strict=False)] * has_count
+    values = values_to_bin(table, alias, name)[0].alias("value")
+    return _present(table, options).select(values, *counts).drop_nulls()
+
+
+def values_to_bin(table: Table, alias: str, name: str) -> tuple[pl.Expr, pl.DataType]:
     """The column as whole numbers, floats without NaN, or times."""
     with table.reading():
         values, dtype = as_ordered(table.rows.lazy(), alias, name, table.origin)

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from scoresweep.errors import InputError
+from scoresweep.sources.names import require_once
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ def _pandas(frame: Any) -> Held:
     def column(name: str) -> pl.Series:
         if name not in columns:
             return _series(name, frame.index.get_level_values(levels[name]))
-        _require_once(name, columns)
+        require_once(name, columns)
         return _series(name, frame[frame.columns[columns.index(name)]])
 
     return Held([*columns, *levels], lambda names: {name: column(name) for name in names})
@@ -131,7 +132,7 @@ def _arrow(data: Any) -> Held:
 
     def take(names: Sequence[str]) -> dict[str, pl.Series]:
         for name in names:
-            _require_once(name, columns)
+            require_once(name, columns)
         if is_whole:
             return _from_arrow(data.select(names))
         schema = pa.schema(data.schema.field(name) for name in names)
@@ -142,8 +143,3 @@ def _arrow(data: Any) -> Held:
 
 def _from_arrow(table: Any) -> dict[str, pl.Series]:
     return {name: pl.Series(table[name]) for name in table.schema.names}
-
-
-def _require_once(name: str, columns: list[str]) -> None:
-    if columns.count(name) > 1:
-        raise InputError(f"The data has {columns.count(name)} columns named {name!r}. Rename one.")

@@ -47,6 +47,11 @@ def locate(
     return place
 
 
+def require_once(name: str, columns: list[str]) -> None:
+    if columns.count(name) > 1:
+        raise InputError(f"The data has {columns.count(name)} columns named {name!r}. Rename one.")
+
+
 def folded(name: str) -> str:
     """A name without the differences that retyping a header brings."""
     return name.strip().casefold()

@@ -1,7 +1,8 @@
 """What are the exact counts at every threshold?"""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -11,7 +12,9 @@ from scoresweep.columns.scale import Scale, as_shared_type, shared_type
 from scoresweep.errors import InputError
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.loading import load
+from scoresweep.executors.spark import is_on_spark
 from scoresweep.executors.steps import Steps
+from scoresweep.kernels.compiling import Array
 from scoresweep.measuring.curves import cohort_of_steps, curve_rows
 from scoresweep.measuring.results import report_withheld, require_groupings, scored, with_keys
 from scoresweep.metrics.registry import CELLS, Asked, ask_all
@@ -24,7 +27,7 @@ def curve(data: Any, *, metrics: Names | None = None, **keywords: Unpack[Keyword
     """The confusion counts at every distinct score, highest first, for each cohort and model.
 
     With `by`, only those groupings are given, unless `overall=True` is passed.
-    `metrics=[]` gives the counts alone.
+    `metrics=[]` gives the counts alone. On Spark the result is a Spark DataFrame.
 
     >>> data = {"y": [1, 0, 1, 0], "s": [0.8, 0.8, 0.4, 0.1]}
     >>> curve(data, label="y", score="s").select("threshold", "tp", "fp").rows()
@@ -32,6 +35,8 @@ def curve(data: Any, *, metrics: Names | None = None, **keywords: Unpack[Keyword
     """
     asked, options = read_curve_options(metrics, keywords)
     with load(data, options) as dataset:
+        if is_on_spark(data, options):
+            return _on_spark(dataset, asked, options)
         # Keys are added to whole curves, where a constant column takes no memory.
         curves = [
             _keyed(pl.concat(_blocks(dataset, g, s, asked, options)), dataset, g, s, options)
@@ -100,22 +105,52 @@ class CurveBlock:
 def _blocks(
     dataset: Dataset, grouping: Grouping, score: str, asked: Sequence[Asked], options: Options
 ) -> Iterator[pl.DataFrame]:
-    dropping = options.missing == "drop"
-    reduce = CurveBlock(
+    reduce = _curve_block(dataset, grouping, score, asked, options)
+    totals, blocks = dataset.sweep(grouping, score, reduce, every_score=True)
+    return map(_finishing(dataset, grouping, score, totals, options), blocks)
+
+
+def _on_spark(dataset: Any, asked: Sequence[Asked], options: Options) -> Any:
+    """The same rows, finished on the executors."""
+    from scoresweep.executors.spark.frames import CohortValues, swept_frame
+
+    def to_rows(grouping: Grouping, score: str) -> Callable[[Steps], pl.DataFrame]:
+        reduce = _curve_block(dataset, grouping, score, asked, options)
+        totals = dataset.shuffle(grouping, score).around.totals
+        finish = _finishing(dataset, grouping, score, totals, options)
+        values: Any = CohortValues.of(dataset, grouping)
+        return lambda steps: _keyed(finish(reduce(steps)), values, grouping, score, options)
+
+    sweeps = [(g, s, to_rows(g, s)) for g in options.groupings for s in options.score]
+    return swept_frame(dataset, sweeps)
+
+
+def _curve_block(
+    dataset: Dataset, grouping: Grouping, score: str, asked: Sequence[Asked], options: Options
+) -> CurveBlock:
+    return CurveBlock(
         dataset.scales[score],
         shared_type(dataset.scales.values()),
         tuple(each.expression() for each in asked),
-        with_cohort=bool(grouping or dropping or options.min_size),
+        with_cohort=bool(grouping or options.missing == "drop" or options.min_size),
     )
-    totals, blocks = dataset.sweep(grouping, score, reduce, every_score=True)
+
+
+def _finishing(
+    dataset: Dataset, grouping: Grouping, score: str, totals: Array, options: Options
+) -> Callable[[pl.DataFrame], pl.DataFrame]:
+    """What adds `dropped` to a block, and takes out the cohorts that are too small."""
     small = totals[dataset.channels.rows].sum(axis=1) < (options.min_size or 0)
     if withheld := int(np.count_nonzero(small)):
         report_withheld(withheld, options)
-    dropped = dataset.dropped(grouping, score) if dropping else None
-    for block in blocks:
-        if dropped is not None:
-            block = block.with_columns(dropped=dropped[block["cohort"].to_numpy()])
-        yield block.filter(~small[block["cohort"].to_numpy()]) if withheld else block
+    dropped = dataset.dropped(grouping, score) if options.missing == "drop" else None
+    return partial(_finish, dropped, small if withheld else None)
+
+
+def _finish(dropped: Array | None, small: Array | None, block: pl.DataFrame) -> pl.DataFrame:
+    if dropped is not None:
+        block = block.with_columns(dropped=dropped[block["cohort"].to_numpy()])
+    return block if small is None else block.filter(~small[block["cohort"].to_numpy()])
 
 
 def _keyed(

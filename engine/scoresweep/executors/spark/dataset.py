@@ -1,0 +1,219 @@
+"""A dataset whose rows stay on Spark's executors. Only sums and small results reach the driver."""
+
+from collections.abc import Callable, Iterable, Iterator
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+from pyspark.sql import DataFrame
+
+from scoresweep.columns.cleaning import Cleaner
+from scoresweep.columns.request import key_alias
+from scoresweep.executors import threads
+from scoresweep.executors.dataset import Dataset
+from scoresweep.executors.rows import Rows
+from scoresweep.executors.spark import refuse_rows, tasks
+from scoresweep.executors.spark.blocks import Frames, SparkRows, sampled
+from scoresweep.executors.spark.cohorts import Codebook
+from scoresweep.executors.spark.opening import released_on_failure
+from scoresweep.executors.spark.shuffle import Shuffle, bucket_sizes
+from scoresweep.executors.spark.survey import cleaner_for, survey
+from scoresweep.executors.spark.tasks import Batches
+from scoresweep.executors.splitting import (
+    SAMPLES_PER_BUCKET,
+    Split,
+    Surroundings,
+    choose_splitters,
+)
+from scoresweep.executors.steps import Part, Steps, Sweep
+from scoresweep.kernels import partition
+from scoresweep.kernels.compiling import Array
+from scoresweep.options import Grouping, Options
+from scoresweep.progress import announce
+from scoresweep.resources import usable_threads
+from scoresweep.sources.table import Request, Table
+
+LEAST_BUCKET_ROWS = 250_000  # fewer are not worth a task
+MOST_BUCKET_ROWS = 8_000_000
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Turns a block into the rows of one grouping and score column."""
+
+    cleaner: Cleaner
+    codebook: Codebook | None
+    score: int
+    judged_with: range  # the score columns that a row must have
+    wants_dropped: bool = False
+
+    def __call__(self, block: pl.DataFrame) -> Rows:
+        chunk = self.cleaner.clean(block)
+        cohort = None if self.codebook is None else self.codebook.ids(chunk.keys)
+        rows = Rows(chunk.scores[self.score], chunk.labels[self.score], cohort, *chunk.payload)
+        gaps = [gap for at in self.judged_with if (gap := chunk.unusable[at]) is not None]
+        if not gaps:
+            return rows.take(slice(0 if self.wants_dropped else None))
+        return rows.take(np.logical_or.reduce(gaps) == self.wants_dropped)
+
+
+class SparkDataset(Dataset):
+    """Reads the source once. A sweep is then a pass that counts, and one that shuffles."""
+
+    holds_rows = False
+
+    def __init__(self, table: Table, request: Request, options: Options) -> None:
+        assert isinstance(table.rows, SparkRows)
+        self.spark_rows: SparkRows = table.rows
+        self.options, self.table = options, table
+        self.threads = options.threads or usable_threads()
+        groupings = [grouping for grouping in options.groupings if grouping]
+        announce("Reading on Spark")
+        with released_on_failure(self.spark_rows):
+            self._cleaner = cleaner_for(self.spark_rows, request, options)
+            findings, self._has_gaps, codes = survey(self.spark_rows, self._cleaner, groupings)
+            self.row_count = self._cleaner.conclude([findings], table.origin)
+        self.scales, self._shares_rows = self._cleaner.scales, False
+        self._codebooks = {
+            grouping: Codebook(grouping, self.spark_rows.collect_schema(), found)
+            for grouping, found in zip(groupings, codes, strict=True)
+        }
+        self._shuffles: dict[tuple[Grouping, str, bool], Shuffle] = {}
+        self._samples: list[pl.DataFrame] = []  # one, drawn when needed and shared with views
+        self.channels = self._reader((), options.score[0])(self.spark_rows.empty).channels
+        cores = self.spark_rows.blocks.frame.sparkSession.sparkContext.defaultParallelism
+        even = -(-self.row_count // cores)
+        self._bucket_rows = min(max(even, LEAST_BUCKET_ROWS), MOST_BUCKET_ROWS)
+
+    def cohorts(self, grouping: Grouping) -> pl.DataFrame:
+        return self._codebook(grouping).values if grouping else pl.DataFrame(height=1)
+
+    def dropped(self, grouping: Grouping, score: str) -> Array:
+        cohorts = self.cohort_count(grouping)
+        if not self._has_gaps:
+            return np.zeros(cohorts, np.int64)
+        reader = replace(self._reader(grouping, score), wants_dropped=True)
+        return self._sums(reader, _count_rows, [(cohorts, np.int64)])[0]
+
+    def on_shared_rows(self) -> Dataset:
+        view = copy(self)
+        view._shares_rows = self._has_gaps
+        return view
+
+    def rows(self, grouping: Grouping, score: str) -> list[Rows]:
+        raise refuse_rows("A method that follows single rows")
+
+    def sweep(
+        self,
+        grouping: Grouping,
+        score: str,
+        reduce: Callable[[Steps], Part],
+        *,
+        every_score: bool = False,
+    ) -> Sweep[Part]:
+        shuffle = self.shuffle(grouping, score)
+
+        def sweep_partition(batches: Batches) -> Batches:
+            return (tasks.record(*found) for found in shuffle.sweep(batches, reduce, every_score))
+
+        def parts() -> Iterator[Part]:
+            announce(f"Sweeping {score} on Spark")
+            results = tasks.map_batches(self.shuffled(grouping, score), sweep_partition)
+            blocks = len(shuffle.sizes) + self.row_count // threads.ROWS_PER_BLOCK
+            yield from tasks.streamed(results, blocks)
+
+        return Sweep(shuffle.around.totals, parts())
+
+    def tally(
+        self,
+        grouping: Grouping,
+        score: str,
+        add: Callable[[Rows, Array], None],
+        size: int,
+        dtype: type,
+    ) -> Array:
+        return self._sums(self._reader(grouping, score), add, [(size, dtype)])[0]
+
+    def close(self) -> None:
+        self.spark_rows.release()
+
+    def shuffle(self, grouping: Grouping, score: str) -> Shuffle:
+        """The buckets and the sums around them. Found once, so that no retry can move them."""
+        purpose = grouping, score, self._shares_rows
+        if purpose not in self._shuffles:
+            self._shuffles[purpose] = self._plan(grouping, score)
+        return self._shuffles[purpose]
+
+    def shuffled(self, grouping: Grouping, score: str) -> DataFrame:
+        """Records for `Shuffle.sweep`, with a partition for each bucket."""
+        shuffle, reader = self.shuffle(grouping, score), self._reader(grouping, score)
+        return shuffle.exchange(
+            self.spark_rows.map(lambda blocks: shuffle.pack(map(reader, blocks)))
+        )
+
+    def _plan(self, grouping: Grouping, score: str) -> Shuffle:
+        reader, channels = self._reader(grouping, score), self.channels
+        like, share = reader(self.spark_rows.empty), SAMPLES_PER_BUCKET / self._bucket_rows
+        sample = like
+        if self.row_count > self._bucket_rows:
+            self._samples[:] = self._samples or [self.spark_rows.gather(partial(sampled, share))]
+            sample = reader(self._samples[0])
+        per_bucket = max(round(self._bucket_rows * min(share, 1)), 1)
+        # Even buckets, since a small last one would leave a core idle.
+        per_bucket = -(-(sample.size + 1) // max(round(sample.size / per_bucket), 1))
+        split = Split(choose_splitters(sample, per_bucket), self.cohort_count(grouping))
+        shapes: list[tuple[int, type]] = [(split.slot_count, np.int64)]
+        if any(column is not None for column in like.payload):
+            shapes.append((split.slot_count * channels.cells, channels.cell_type))
+        sums = self._sums(reader, partial(_count_slots, split), shapes)
+        return Shuffle(like, Surroundings(split, channels, sums[-1]), bucket_sizes(split, sums[0]))
+
+    def _sums(
+        self, reader: Reader, add: Callable[..., None], shapes: list[tuple[int, type]]
+    ) -> list[Array]:
+        """The sums of arrays of these sizes and types, which `add(rows, *arrays)` fills."""
+
+        def merge(parts: Iterable[list[Array]]) -> list[Array]:
+            sums: list[Array] = [np.zeros(*shape) for shape in shapes]
+            for part in parts:
+                for whole, cells in zip(sums, part, strict=True):
+                    whole += cells
+            return sums
+
+        def fill(blocks: Frames) -> list[Array]:
+            arrays = merge([])
+            for block in blocks:
+                if (rows := reader(block)).size:
+                    add(rows, *arrays)
+            return arrays
+
+        announce("Counting on Spark")
+        return self.spark_rows.fold(fill, merge)
+
+    def _reader(self, grouping: Grouping, score: str) -> Reader:
+        at = self.options.score.index(score)
+        judged_with = range(len(self.options.score)) if self._shares_rows else range(at, at + 1)
+        return Reader(
+            self._cleaner, self._codebook(grouping) if grouping else None, at, judged_with
+        )
+
+    def _codebook(self, grouping: Grouping) -> Codebook:
+        if grouping not in self._codebooks:
+            finer = [book for book in self._codebooks.values() if {*grouping} <= {*book.grouping}]
+            if finer:
+                codes = finer[0].codes.select(*dict.fromkeys(map(key_alias, grouping))).unique()
+            else:
+                (codes,) = survey(self.spark_rows, self._cleaner, [grouping]).codes
+            self._codebooks[grouping] = Codebook(grouping, self.spark_rows.collect_schema(), codes)
+        return self._codebooks[grouping]
+
+
+def _count_slots(split: Split, rows: Rows, sizes: Array, cells: Array | None = None) -> None:
+    partition.count_slots(split.slots(rows), *rows.payload, sizes, cells)
+
+
+def _count_rows(rows: Rows, cells: Array) -> None:
+    cohort = np.zeros(rows.size, np.intp) if rows.cohort is None else rows.cohort
+    np.add.at(cells, cohort, 1 if rows.repeats is None else rows.repeats)

@@ -1,0 +1,65 @@
+"""Handing the plain conditions of `where` to Spark, so that it can skip partitions and files.
+
+The executors still apply all of `where`, so only what means the same in both is handed over.
+"""
+
+import operator
+import re
+from collections.abc import Callable, Iterator, Mapping
+from datetime import date
+from typing import Any
+
+from pyspark.sql import Column, functions, types
+
+from scoresweep.sources.where import Predicate
+
+_VALUE = r"(?:-?\d{1,18}|(?:date\s*)?'(?:[^']|'')*')"
+_CONDITION = re.compile(
+    rf"""\s*"?(?P<name><name \d+>|\w+)"?\s*(?:(?P<sign>[<>]?=|<|>)\s*{_VALUE}"""
+    rf"""|\b(?P<between>between)\s+{_VALUE}\s+and\s+{_VALUE}"""
+    rf"""|\bin\s*\(\s*{_VALUE}(?:\s*,\s*{_VALUE})*\s*\))\s*""",
+    re.IGNORECASE,
+)
+_SIGNS: dict[str, Callable[[Any, Any], Any]] = {
+    "=": operator.eq,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+_PADDED = "__CHAR_VARCHAR_TYPE_STRING"  # Spark compares such text without its trailing spaces
+
+
+def plain_conditions(
+    predicate: Predicate, fields: Mapping[str, types.StructField]
+) -> Iterator[Column]:
+    """Comparisons of whole numbers, text and dates. `fields` go by the user's names for them."""
+    for condition in predicate.conditions():
+        parts = _CONDITION.fullmatch(condition.sql)
+        field = parts and fields.get(condition.names.get(parts["name"], ""))
+        if not parts or not field or _PADDED in field.metadata:
+            continue
+        spelled = re.findall(_VALUE, condition.sql[parts.end("name") :], re.IGNORECASE)
+        values = [_value(text, field.dataType) for text in spelled]
+        if any(value is None for value in values):
+            continue
+        column = functions.col(field.name)
+        if parts["sign"]:
+            yield _SIGNS[parts["sign"]](column, *values)
+        else:
+            yield column.between(*values) if parts["between"] else column.isin(*values)
+
+
+def _value(spelled: str, dtype: types.DataType) -> Any:
+    prefix, quote, rest = spelled.partition("'")
+    text = rest[:-1].replace("''", "'")
+    if not quote:
+        return int(spelled) if isinstance(dtype, types.IntegralType) else None
+    if dtype == types.StringType() and not prefix:
+        return text
+    if dtype == types.DateType() and re.fullmatch(r"\d{4}-\d\d-\d\d", text):
+        try:
+            return functions.lit(date.fromisoformat(text).isoformat()).cast("date")
+        except ValueError:
+            return None
+    return None

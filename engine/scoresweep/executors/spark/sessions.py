@@ -1,0 +1,135 @@
+"""The `spark` option: a session on that master, and a path or a table read by it."""
+
+import atexit
+import os
+import re
+import sys
+from typing import Any
+
+from py4j.protocol import Py4JError
+from pyspark import SparkConf
+from pyspark.errors import AnalysisException, PySparkException
+from pyspark.sql import DataFrame, SparkSession
+
+from scoresweep.errors import InputError
+from scoresweep.options import Options
+from scoresweep.progress import announce
+from scoresweep.sources import paths
+from scoresweep.sources.warehouse.secrets import redact
+
+_FORMATS = ("parquet", "orc", "delta")
+_TABLE_NAME = re.compile(r"\w+(\.\w+){0,2}")
+_ON_LOOPBACK = {
+    "spark.driver.host": "127.0.0.1",
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.ui.enabled": "false",
+}
+_LOAD_IT_YOURSELF = "In Python, load it with Spark and pass the DataFrame."
+
+
+def session_on(master: str) -> SparkSession:
+    """The running session, or a new one that lasts until the process ends."""
+    running = SparkSession.getActiveSession() or SparkSession._instantiatedSession
+    if running is not None:
+        require_master(running, master)
+        return running
+    announce("Starting Spark")
+    settings = {"spark.ui.showConsoleProgress": "false", "spark.log.level": "OFF"}
+    if master.startswith("local"):
+        settings |= _ON_LOOPBACK
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    conf = SparkConf().setAll(list(settings.items())).setMaster(master).setAppName("scoresweep")
+    try:
+        session = SparkSession.builder.config(conf=conf).getOrCreate()
+    except (PySparkException, Py4JError) as error:
+        if "JAVA_GATEWAY_EXITED" not in str(error) and "Master URL" not in str(error):
+            raise
+        raise InputError(
+            f"Spark did not start on {redact(master)!r}. It needs Java 17 or later (see JAVA_HOME), "
+            "and `spark` a master such as 'local[*]', yarn or spark://host:7077."
+        ) from None
+    atexit.register(session.stop)
+    return session
+
+
+def require_master(session: SparkSession, master: str) -> None:
+    running = session.sparkContext.master
+    if running != master:
+        raise InputError(
+            f"`spark` is {redact(master)!r}, but this process has a session on "
+            f"{redact(running)!r}, and Spark allows only one. Stop it, or name its master."
+        )
+
+
+def read_source(data: Any, options: Options) -> tuple[DataFrame, str]:
+    """The files or the table that `data` names, and what to call them in messages."""
+    addresses = paths.addresses(data)
+    if not addresses or not all(isinstance(one, str) and one != "-" for one in addresses):
+        raise InputError("With `spark`, the data is a path, the name of a table or a Spark frame.")
+    origin = paths.printable(addresses[0], options)
+    stated = options.input_format or paths.File(origin, origin).suffix
+    stated = paths.FORMATS.get(stated.lower(), stated.lower())
+    is_other = stated not in _FORMATS and (options.input_format or stated in paths.FORMATS.values())
+    if is_other and options.table is None:
+        raise InputError(
+            f"With `spark`, files are Parquet, ORC or Delta, not {stated}. {_LOAD_IT_YOURSELF}"
+        )
+    session = session_on(str(options.spark))
+    try:
+        if options.table is not None:
+            origin = f"the table {origin}.{options.table}"
+            return session.table(f"{addresses[0]}.{options.table}"), origin
+        if _is_table(session, addresses):
+            return session.table(addresses[0]), f"the table {origin}"
+        kind = _format_of(session, addresses, stated)
+        return session.read.format(kind).load(addresses if addresses[1:] else addresses[0]), origin
+    except (PySparkException, Py4JError) as error:
+        reason = redact(_reason(error), options, addresses=addresses)
+        is_ours = isinstance(error, AnalysisException) or re.match(r"\[[A-Z_.]+\]", reason)
+        raise (InputError if is_ours else OSError)(
+            f"Spark cannot read {origin}: {reason}"
+        ) from None
+
+
+def _reason(error: Exception) -> str:
+    cause = getattr(error, "java_exception", None)
+    text = str(error) if cause is None else str(cause.getMessage())
+    return text.strip().partition("\n")[0].partition(" SQLSTATE")[0]
+
+
+def _is_table(session: SparkSession, addresses: list[str]) -> bool:
+    name, *others = addresses
+    if others or not _TABLE_NAME.fullmatch(name) or _exists(session, name):
+        return False
+    return session.catalog.tableExists(".".join(f"`{part}`" for part in name.split(".")))
+
+
+def _format_of(session: SparkSession, addresses: list[str], stated: str) -> str:
+    """Never Parquet for the files of a Delta or Iceberg table, which hold deleted rows."""
+    for address in addresses:
+        folder = _path(session, address)
+        while folder is not None and folder.getName():
+            if _exists(session, f"{folder.toString()}/_delta_log"):
+                return "delta"
+            if _exists(session, f"{folder.toString()}/metadata/*.metadata.json"):
+                raise InputError("With `spark`, name an Iceberg table as its catalog does.")
+            folder = folder.getParent()
+    return stated if stated in _FORMATS else "parquet"
+
+
+def _path(session: SparkSession, address: str) -> Any:
+    path = session._jvm.org.apache.hadoop.fs.Path(address)  # type: ignore[union-attr]
+    return _file_system(session, path).makeQualified(path)
+
+
+def _file_system(session: SparkSession, path: Any) -> Any:
+    return path.getFileSystem(session._jsparkSession.sessionState().newHadoopConf())
+
+
+def _exists(session: SparkSession, pattern: str) -> bool:
+    path = _path(session, pattern)
+    try:
+        return bool(_file_system(session, path).globStatus(path))
+    except Py4JError:  # access may be granted below some folder only
+        return False
