@@ -174,6 +174,7 @@ def test_equal_models_have_no_winner_among_small_cohorts(design, metric):
         ({"at": [0.1, 0.2, 0.3]}, "3 thresholds for 2 score columns"),
         ({"at": {"a": 0.1}}, "no threshold for 'b'"),
         ({"at": {"a": 0.1, "B": 0.2}}, "Did you mean 'b'"),
+        ({"metrics": "gauc", "unit": "u", "cluster": "c", "confidence": None}, "same column"),
         ({"margin": -0.1}, "above 0"),
         ({"margin": 0.1, "metrics": "prevalence"}, "neither direction"),
     ],

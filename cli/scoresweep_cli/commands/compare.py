@@ -1,7 +1,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import scoresweep
 from scoresweep_cli import flags, values
 from scoresweep_cli.command import command, option
 from scoresweep_cli.emit import emit
@@ -54,9 +53,10 @@ def compare(data: Any, **options: Any) -> None:
     The first --score is the baseline, and each other one is tested against it on the same rows.
     DATA is a file, folder, pattern or URI, or - for standard input.
     """
+    from scoresweep.verbs import compare as verb
     from scoresweep_cli.terminal.comparison import in_words
 
-    result = scoresweep.compare(data, **options)
+    result = verb.compare(data, **options)
     lines = in_words(result, options.get("margin"))
     hidden = SECONDARY if result.height > 1 else ()
     emit(result, columns=[name for name in COLUMNS if name not in hidden], keys=KEYS, lines=lines)

@@ -57,8 +57,10 @@ def compare_pair(
     options: Options,
 ) -> list[Paired]:
     """Each metric's paired test, on a dataset that is `on_shared_rows`."""
-    sides = (contender(dataset, grouping, s, asked, at, options) for s in (baseline, challenger))
-    return Match(dataset, grouping, *sides, asked=asked, options=options).results()  # type: ignore[misc]
+    one, other = (
+        contender(dataset, grouping, score, asked, at, options) for score in (baseline, challenger)
+    )
+    return Match(dataset, grouping, one, other, asked, options).results()
 
 
 def contender(

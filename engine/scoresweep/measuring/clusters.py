@@ -1,6 +1,7 @@
 """Evidence for `cluster`: the rows of one entity rise and fall together, so they tell less."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -13,8 +14,8 @@ from scoresweep.measuring.shares import inflation_columns, sides_of
 from scoresweep.measuring.thresholds import Thresholds
 from scoresweep.metrics.ranking import AUC_EVIDENCE
 from scoresweep.metrics.registry import Asked
-from scoresweep.metrics.units import Units, subdivided
-from scoresweep.options import Grouping
+from scoresweep.metrics.units import Units, check_unit, subdivided
+from scoresweep.options import Grouping, Options
 
 
 def with_clusters(
@@ -52,6 +53,13 @@ def rests_on_auc(asked: Asked) -> bool:
 def rests_on_units(asked: Asked) -> bool:
     """Whether the metric is a mean over units, whose own interval treats them as clusters."""
     return any(isinstance(need, Units) for need in asked.needs())
+
+
+def require_testable(asked: Sequence[Asked]) -> None:
+    """Refuse clusters that a mean over units would ignore, even where no interval is shown."""
+    for each in filter(rests_on_units, asked):
+        with_level = replace(each.options, confidence=Options.confidence)
+        check_unit(replace(each.counts(), options=with_level))
 
 
 def formula_holds(asked: Asked) -> bool:

@@ -31,10 +31,8 @@ def gather_evidence(
     `summarised` holds the totals and the columns of `Summary`, where those are already known.
     """
     needs = list(dict.fromkeys(need for each in asked for need in each.needs()))
-    reducers = [n for n in needs if isinstance(n, Reducer) and not (summarised and n == Summary())]
-    totals, columns = _sweep(dataset, grouping, score, reducers)
-    if summarised:
-        totals, columns = summarised[0], summarised[1] | columns
+    reducers = [need for need in needs if isinstance(need, Reducer)]
+    totals, columns = _reduce(dataset, grouping, score, reducers, summarised)
     for need in needs:
         if isinstance(need, Pass):
             columns |= need.run(dataset, grouping, score)
@@ -63,11 +61,31 @@ def with_values(evidence: pl.DataFrame, asked: Sequence[Asked]) -> pl.DataFrame:
     return evidence.with_columns(each.expression() for each in asked)
 
 
+def _reduce(
+    dataset: Dataset,
+    grouping: Grouping,
+    score: str,
+    reducers: Sequence[Reducer],
+    summarised: tuple[Array, Columns] | None,
+) -> tuple[Array | None, Columns]:
+    """The totals and the reducers' columns. Those that have no quicker way share one sweep."""
+    found, swept = [summarised] if summarised else [], []
+    for reducer in reducers:
+        if summarised and reducer == Summary():
+            continue
+        if (known := reducer.shortcut(dataset, grouping, score)) is None:
+            swept.append(reducer)
+        else:
+            found.append(known)
+    if swept:
+        found.append(_sweep(dataset, grouping, score, swept))
+    columns = {name: column for _, own in found for name, column in own.items()}
+    return found[-1][0] if found else None, columns
+
+
 def _sweep(
     dataset: Dataset, grouping: Grouping, score: str, reducers: Sequence[Reducer]
-) -> tuple[Array | None, Columns]:
-    if not reducers:
-        return None, {}
+) -> tuple[Array, Columns]:
     every_score = any(reducer.every_score for reducer in reducers)
     reduce = partial(_reduce_all, reducers)
     totals, parts = dataset.sweep(grouping, score, reduce, every_score=every_score)

@@ -6,12 +6,14 @@ import polars as pl
 
 from scoresweep.errors import InputError
 from scoresweep.executors.dataset import Dataset
+from scoresweep.kernels.compiling import Array
 from scoresweep.measuring.clusters import with_clusters
 from scoresweep.measuring.evidence import gather_evidence, with_values
 from scoresweep.measuring.intervals import with_bootstrap_intervals, with_intervals
 from scoresweep.measuring.notes import with_notes
 from scoresweep.measuring.strict import with_strict_evidence
 from scoresweep.measuring.thresholds import Thresholds
+from scoresweep.metrics.needs import Columns
 from scoresweep.metrics.registry import Asked
 from scoresweep.options import Grouping, Options
 from scoresweep.progress import announce
@@ -29,13 +31,15 @@ def measure(
     options: Options,
     *,
     strict: bool = False,
+    summarised: tuple[Array, Columns] | None = None,
 ) -> pl.DataFrame:
     """A row for each cohort and threshold, with the evidence, the metrics, intervals and `note`.
 
-    With `strict`, the evidence also serves `strict_bounds` for every metric.
+    With `strict`, the evidence also serves `strict_bounds` for every metric. `summarised` is as
+    for `gather_evidence`.
     """
     announce(f"Evaluating {score}" + (f" by {', '.join(grouping)}" if grouping else ""))
-    evidence = gather_evidence(dataset, grouping, score, asked, at)
+    evidence = gather_evidence(dataset, grouping, score, asked, at, summarised)
     if options.cluster is not None:
         evidence = with_clusters(evidence, dataset, grouping, score, asked, at)
     figures = with_notes(with_intervals(with_values(evidence, asked), asked, options), asked)

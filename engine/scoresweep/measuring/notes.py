@@ -64,12 +64,11 @@ def with_undefined_replicates(
     if not most.max():
         return figures
     names = (pl.when(pl.Series(count > 0)).then(pl.lit(name)) for name, count in lost.items())
+    several = pl.Series(np.count_nonzero(list(lost.values()), axis=0) > 1)
     text = pl.format(
         "{}: undefined in {}{} of {} bootstrap replicates, which are left out",
         pl.concat_str(names, separator=", ", ignore_nulls=True),
-        pl.when(pl.Series(sum(c > 0 for c in lost.values()) > 1))
-        .then(pl.lit("up to "))
-        .otherwise(pl.lit("")),
+        pl.when(several).then(pl.lit("up to ")).otherwise(pl.lit("")),
         pl.lit(most),
         pl.lit(replicates),
     )

@@ -100,4 +100,4 @@ def clustered_spread(
 
 def unbiasing(size: Array) -> Array:
     """Bessel's factor; NaN for fewer than two."""
-    return size / np.where(size > 1, size - 1, np.nan)  # type: ignore[no-any-return]
+    return size / np.where(size > 1, size - 1, np.nan)

@@ -80,9 +80,10 @@ def inflation_columns(
     mass, squares = total(sizes), total(sizes * sizes)
     with np.errstate(invalid="ignore", divide="ignore"):
         share = total(hits) / mass
-        variance = total((hits - share[row] * sizes) ** 2) * unbiasing(total(sizes > 0))
+        variance = total((hits - share[row] * sizes) ** 2)
         observed = variance / (hit_squares * (1 - share) ** 2 + miss_squares * share**2)
-        worst = squares / (hit_squares + miss_squares)
+        worst = np.fmax(squares / (hit_squares + miss_squares), observed)
+        observed *= unbiasing(total(sizes > 0))
         witnesses = np.minimum(total(hits > 0), total(misses > 0))
         found = toward_worst(np.fmax(observed, 1), worst, witnesses), worst, mass * mass / squares
     return {prefix + asked.name: own for prefix, own in zip(_INFLATION, found, strict=True)}
@@ -91,7 +92,7 @@ def inflation_columns(
 def toward_worst(observed: Array, worst: Array, witnesses: Array) -> Array:
     """A blend in which the worst case has the say of one more witness."""
     say = 1 / (1 + witnesses)
-    return observed ** (1 - say) * worst**say  # type: ignore[no-any-return]
+    return observed ** (1 - say) * worst**say
 
 
 def allowing_for_few(
@@ -104,7 +105,7 @@ def allowing_for_few(
     level = np.asarray(confidence, np.float64)
     with np.errstate(invalid="ignore"):
         widening = t_quantile(level, np.nan_to_num(clusters) - 1) / normal_quantile(level)
-    return np.minimum(inflation * widening**2, worst)  # type: ignore[no-any-return]
+    return np.minimum(inflation * widening**2, worst)
 
 
 def _observations(
@@ -127,7 +128,7 @@ def _unevenness(figures: pl.DataFrame, asked: Asked) -> Array:
     hits, misses = sides_of(asked) or ((), ())
     average = cell_sum(figures, hits + misses) / cell_sum(figures, hits + misses, "_rows")
     one, other = _weight(figures, hits, asked), _weight(figures, misses, asked)
-    return 1 - np.minimum(average, np.minimum(one, other)) / np.maximum(one, other)  # type: ignore[no-any-return]
+    return 1 - np.minimum(average, np.minimum(one, other)) / np.maximum(one, other)
 
 
 def _weight(figures: pl.DataFrame, cells: Sequence[str], asked: Asked) -> Array | float:
@@ -145,7 +146,7 @@ def _weight(figures: pl.DataFrame, cells: Sequence[str], asked: Asked) -> Array 
     unseen = np.maximum.reduce([positive if cell in _POSITIVE else negative for cell in cells])
     return (cell_sum(figures, cells, "_square") + unseen * unseen) / (
         cell_sum(figures, cells) + unseen
-    )  # type: ignore[no-any-return]
+    )
 
 
 def cell_sum(figures: pl.DataFrame, cells: Sequence[str], suffix: str = "") -> Array:

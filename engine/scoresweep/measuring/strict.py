@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from scoresweep.executors.dataset import Dataset
-from scoresweep.measuring.clusters import formula_holds
+from scoresweep.measuring.clusters import formula_holds, require_testable
 from scoresweep.measuring.intervals import is_estimate
 from scoresweep.measuring.shares import share_bounds, sides_of
 from scoresweep.metrics.ranking import AUC_EVIDENCE
@@ -49,6 +49,7 @@ def with_strict_evidence(
     dataset: Dataset, grouping: Grouping, model: Model, asked: Sequence[Asked], options: Options
 ) -> pl.DataFrame:
     """The model's figures, with a digest of replicates for each metric that has no exact bounds."""
+    require_testable(asked)
     redrawn = list(filter(_is_redrawn, asked))
     digests = Bootstrap(dataset, grouping, [model], options, ONE_SIDED, moments).run(redrawn)
     columns = [pl.Series(f"_tails_{name}", digest.T.copy()) for name, digest in digests.items()]

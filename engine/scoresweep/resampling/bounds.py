@@ -67,12 +67,12 @@ class Tails(NamedTuple):
     @property
     def error(self) -> Floats:
         """The textbook standard error: that of the replicates without guards."""
-        return self.digest[len(ONE_SIDED)]  # type: ignore[no-any-return]
+        return self.digest[len(ONE_SIDED)]
 
     @property
     def undefined(self) -> Floats:
         """The share of those replicates in which the metric was undefined."""
-        return self.digest[-len(ONE_SIDED)]  # type: ignore[no-any-return]
+        return self.digest[-len(ONE_SIDED)]
 
     def at(self, z: Floats) -> Interval:
         """Each end is wrong as rarely as a standard normal exceeds z."""

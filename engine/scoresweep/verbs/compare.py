@@ -14,6 +14,7 @@ from scoresweep.comparing.pairs import Contender, Match, Paired, contender
 from scoresweep.errors import InputError, counted, listing, suggestion
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.loading import load
+from scoresweep.measuring.clusters import require_testable
 from scoresweep.measuring.intervals import ends, is_estimate
 from scoresweep.measuring.measure import require_threshold
 from scoresweep.measuring.notes import appended
@@ -92,6 +93,7 @@ def plan_comparison(
     if not asked:
         raise InputError("`compare` needs at least one metric in `metrics`, such as roc_auc.")
     require_threshold(asked, first)
+    require_testable(asked)
     for each in asked:
         if not is_estimate(each):
             raise InputError(f"{each.name!r} describes another metric, so it cannot be compared.")
