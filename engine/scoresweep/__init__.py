@@ -7,12 +7,14 @@ from scoresweep.errors import InputError
 
 if TYPE_CHECKING:
     from scoresweep.decisions.policy import load_policy
+    from scoresweep.page.figures import plot
     from scoresweep.verbs.choose import choose
     from scoresweep.verbs.curve import curve
     from scoresweep.verbs.evaluate import evaluate
+    from scoresweep.verbs.report import report
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "choose", "curve", "evaluate", "load_policy"]
+__all__ = ["InputError", "choose", "curve", "evaluate", "load_policy", "plot", "report"]
 
 _VERBS = (
     *("evaluate", "curve", "choose", "compare", "audit", "slices"),

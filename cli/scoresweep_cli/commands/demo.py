@@ -13,6 +13,7 @@ from scoresweep_cli.emit import emit, tell
 from scoresweep_cli.terminal import screen
 
 BOTH = "--score champion,challenger"
+TITLE = "Card fraud: champion and challenger on simulated payments"
 NEXT_STEPS = (
     ("How many frauds are caught at 0.2?", "evaluate", "--score challenger --at 0.2"),
     ("Is the challenger really better?", "compare", f"{BOTH} --by country"),
@@ -27,7 +28,7 @@ NEXT_STEPS = (
     "--folder",
     metavar="FOLDER",
     type=click.Path(file_okay=False),
-    help="Where scores.parquet goes. Default: scoresweep-demo.",
+    help="Where scores.parquet and report.html go. Default: scoresweep-demo.",
 )
 @option(
     "--rows",
@@ -39,17 +40,20 @@ NEXT_STEPS = (
 def demo(folder: str = "scoresweep-demo", rows: int = 200_000) -> None:
     """Try it all on simulated fraud data.
 
-    Writes card payments with the scores of two models, evaluates them, and suggests what to run
-    next.
+    Writes card payments with the scores of two models, evaluates them, writes a report, and
+    suggests what to run next.
     """
     from scoresweep.output.tables import write_table
     from scoresweep.simulate import fraud_scores
 
     path = Path(folder, "scores.parquet")
     path.parent.mkdir(parents=True, exist_ok=True)
+    page = path.with_name("report.html")
     check_destination(path)
     if path.exists() and not _is_simulated(path):
         raise InputError(f"{str(path)!r} holds other data. Give another `folder`.")
+    if page.exists() and TITLE.encode() not in page.read_bytes():
+        raise InputError(f"{str(page)!r} is another page. Give another `folder`.")
     announce("Simulating payments")
     write_table(fraud_scores(rows), path)
 
@@ -57,11 +61,13 @@ def demo(folder: str = "scoresweep-demo", rows: int = 200_000) -> None:
     result = scoresweep.evaluate(
         path, label="is_fraud", score=models, by="country", metrics=metrics
     )
+    by = [["country"], ["channel"]]
+    scoresweep.report(path, label="is_fraud", score=models, by=by, output=page, title=TITLE)
     data = f"{shlex.quote(str(path))} --label is_fraud"
     tell(f"Wrote {rows:,} simulated card payments to {path}.", "")
     _show_command(f"evaluate {data} {BOTH} --by country --metrics {','.join(metrics)}")
     emit(result)
-    tell("", "Try next:", "")
+    tell("", f"Open {page} in a browser to pick a threshold.", "", "Try next:", "")
     for question, verb, options in NEXT_STEPS:
         tell(f"  # {question}")
         _show_command(f"{verb} {data} {options}")

@@ -181,7 +181,7 @@ def _faint(colour: str) -> str:
 
 
 def _score_axis(title: str, log: bool) -> Figure:
-    powers = {"type": "log", "dtick": 1, "tickformat": "~g"}
+    powers = {"type": "log", "exponentformat": "power", "minexponent": 3, "tickangle": 0}
     return _axis(f"{title} (log scale)", powers) if log else _axis(title, {"type": "linear"})
 
 

@@ -171,7 +171,7 @@ def _title(result: pl.DataFrame, column: str) -> str:
 
 def _labels(result: pl.DataFrame, keys: list[str]) -> list[str]:
     groupings, cohorts, _ = name_cohorts(result)
-    places = [f"{g} {cohort}" if g else None for g, cohort in zip(groupings, cohorts, strict=True)]
+    places = [f"{g}: {cohort}" if g else None for g, cohort in zip(groupings, cohorts, strict=True)]
     parts = zip(places, *(result[key].cast(pl.String) for key in keys), strict=True)
     return [", ".join(filter(None, part)) for part in parts]
 

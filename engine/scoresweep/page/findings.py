@@ -59,8 +59,9 @@ def on_models(models: Sequence[Model], compare: pl.DataFrame | None) -> Iterator
         return
     closest = max(pairs, key=lambda test: 1 if test["p_adjusted"] is None else test["p_adjusted"])
     bounds, (baseline, challenger) = interval(closest, "difference"), _models_of(closest)
-    gap = f"The AUC of {challenger} less that of {baseline} is {decimal(closest['difference'])}" + (
-        f" ({bounds})" if bounds else ""
+    gap = (
+        f"Going from {baseline} to {challenger} changes the AUC by {decimal(closest['difference'])}"
+        + (f" ({bounds})" if bounds else "")
     )
     if closest["verdict"] == ("better" if challenger == best.score else "worse"):
         yield Finding("good", f"{best.score} ranks cases best.", f"{gap}, too much to be chance.")
@@ -74,23 +75,19 @@ def on_cohorts(model: Model, cohorts: Cohorts, audit: pl.DataFrame | None) -> It
     rows = rows.filter(pl.col("roc_auc").is_not_null())
     if len(rows) > 1:
         # By the upper bound, so that a tiny cohort does not win on noise.
-        row = rows.sort(pl.coalesce("roc_auc_hi", "roc_auc"), maintain_order=True).row(
-            0, named=True
+        rows = rows.sort(pl.coalesce("roc_auc_hi", "roc_auc"), maintain_order=True)
+        row, overall = rows.row(0, named=True), model.figures["roc_auc"][0]
+        is_clear = row["roc_auc_most"] is not None and row["roc_auc_most"] < overall
+        is_doubtful = row["roc_auc_most"] is not None and not is_clear
+        yield Finding(
+            "warning" if is_clear else "plain",
+            f"The weakest cohort is {row['grouping']}: {row['name']}.",
+            f"There {model.score} has an AUC of {estimate(row, 'roc_auc')}, against "
+            f"{decimal(overall)} overall."
+            + (f" Among {cohorts.total:,} cohorts, that could be chance." if is_doubtful else ""),
         )
-        overall = model.figures["roc_auc"][0]
-        is_clear = row["roc_auc_hi"] is not None and row["roc_auc_hi"] < overall
-        if is_clear or row["roc_auc_hi"] is None:
-            yield Finding(
-                "warning" if is_clear else "plain",
-                f"The weakest cohort is {row['grouping']} {row['name']}.",
-                f"There {model.score} has an AUC of {estimate(row, 'roc_auc')}, against "
-                f"{decimal(overall)} overall.",
-            )
-        else:
-            detail = f"For {model.score}, every cohort's interval reaches the overall AUC."
-            yield Finding("plain", "No cohort is clearly weakest.", detail)
     if audit is not None and len(worse := audit.filter(verdict="worse")):
-        names = dict.fromkeys(map(" ".join, zip(*name_cohorts(worse)[:2], strict=True)))
+        names = dict.fromkeys(map(": ".join, zip(*name_cohorts(worse)[:2], strict=True)))
         more = " and others" if len(names) > MOST_NAMED else ""
         yield Finding(
             "warning",
@@ -100,7 +97,7 @@ def on_cohorts(model: Model, cohorts: Cohorts, audit: pl.DataFrame | None) -> It
 
 
 def on_accuracy(model: Model) -> Iterator[Finding]:
-    if not model.stops.presets:
+    if not model.stops.presets or model.figures["positives"][0] is None:
         return
     name, stop = model.stops.presets[0]
     tp, fp, fn, tn = model.overall.points(model.stops.counted[[stop]]).row(0)[:4]

@@ -1,28 +1,34 @@
 """Everything that the page shows of each model and cohort, gathered from a dataset."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from scoresweep.executors.dataset import Dataset
+from scoresweep.executors.steps import Steps, Sweep
 from scoresweep.measuring.measure import measure
 from scoresweep.measuring.results import grouping_name, with_keys
+from scoresweep.measuring.strict import strict_bounds
 from scoresweep.measuring.thresholds import Thresholds
-from scoresweep.metrics.registry import Asked, Metric, ask_all
+from scoresweep.metrics.registry import Asked, ask, ask_all
+from scoresweep.metrics.summary import Summary
 from scoresweep.options import OVERALL, Grouping, Options
 from scoresweep.output.cohort_names import name_cohorts
 from scoresweep.page.stops import Bands, Stops, choose_stops, count_bands, stop_keys
-from scoresweep.page.thinning import Thinning
+from scoresweep.page.thinning import thin_block, thin_blocks
 from scoresweep.progress import announce
 
 HEADLINE = ("prevalence", "roc_auc", "average_precision")
-MOST_COHORTS = 500
+MOST_COHORTS, SUSPECTS = 500, 10
 # Beyond this many rows, the scores of positives are thresholds enough, and far quicker to find,
 FEW_ROWS = 500_000
 # unless there are few of them, or this share of the negatives lies between two.
 FEW_POSITIVES, LONGEST_RUN = 1000, 0.25
+QUICK_BOOTSTRAP = 5000  # positives; with few rows too, average precision gets an interval unasked
 
 
 @dataclass(frozen=True)
@@ -59,6 +65,8 @@ def gather(
     models = []
     for score in options.score:
         overall, thinned = _overall(dataset, score, asked, options)
+        if overall["n"][0] < (options.min_size or 1):
+            overall = overall.clear(1).with_columns(overall["n"])
         given = at.cuts(dataset, OVERALL, score) if at else None
         keys = stop_keys(thinned, given)
         announce(f"Counting {score} at {len(keys):,} thresholds")
@@ -89,26 +97,36 @@ def _overall(
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The headline figures of all rows and their thinned curve, from one sweep where possible."""
 
-    def swept(thinning: Thinning) -> pl.DataFrame:
-        totals, parts = dataset.sweep(
-            OVERALL, score, thinning.reduce, every_score=thinning.every_score
-        )
-        return pl.DataFrame(thinning.finish(parts, totals, dataset.channels, dataset.scales[score]))
+    def swept(reduce: Callable[..., Any], every_score: bool) -> Sweep[Any]:
+        reduce = partial(reduce, every_score=every_score)
+        return dataset.sweep(OVERALL, score, reduce, every_score=every_score)
 
-    thinning = Thinning(every_score=dataset.row_count <= FEW_ROWS)
-    if options.interval == "bootstrap" or options.cluster:
-        figures, found = measure(dataset, OVERALL, score, asked, None, options), swept(thinning)
-    else:
-        rider = Metric("_rider", lambda c: pl.lit(0.0), needs=lambda c: (thinning,))
-        riding = [*asked, Asked(rider.name, rider, 0, options)]
-        figures = found = measure(dataset, OVERALL, score, riding, None, options)
-    thinned = found["_thinned"][0].struct.unnest()
-    negatives = figures["fp"][0]
-    runs = np.diff([0, *thinned["fp"], negatives])
-    too_coarse = figures["positives"][0] < FEW_POSITIVES or runs.max() > LONGEST_RUN * negatives
-    if too_coarse and not thinning.every_score:
-        thinned = swept(Thinning(every_score=True))["_thinned"][0].struct.unnest()
+    is_small = dataset.row_count <= FEW_ROWS
+    totals, parts = swept(_summarise_and_thin, is_small)
+    summaries, blocks = zip(*parts, strict=True)
+    summarised = (
+        totals,
+        Summary().finish(summaries, totals, dataset.channels, dataset.scales[score]),
+    )
+    figures = measure(dataset, OVERALL, score, asked, None, options, summarised=summarised)
+    positives, negatives = figures["positives"][0], totals[0, 0, 0]
+
+    thinned = thin_blocks(blocks, totals)
+    longest_run = np.diff([0, *thinned["fp"], negatives]).max()
+    if not is_small and (positives < FEW_POSITIVES or longest_run > LONGEST_RUN * negatives):
+        thinned = thin_blocks(swept(thin_block, True).parts, totals)
+
+    lacks_interval = options.confidence and "average_precision_lo" not in figures
+    if lacks_interval and is_small and positives <= QUICK_BOOTSTRAP:
+        redrawing = replace(options, interval="bootstrap")
+        own = ask_all("average_precision", redrawing)
+        redrawn = measure(dataset, OVERALL, score, own, None, redrawing, summarised=summarised)
+        figures = figures.hstack(redrawn.select("average_precision_lo", "average_precision_hi"))
     return _headlines(figures), thinned
+
+
+def _summarise_and_thin(steps: Steps, *, every_score: bool) -> tuple[Any, Any]:
+    return Summary().reduce(steps), thin_block(steps, every_score=every_score)
 
 
 def _cohort_figures(
@@ -125,12 +143,21 @@ def _cohort_figures(
         if thresholds and not rest and grouping_name(grouping) != grouping_name(OVERALL):
             own = own[:, own.get_column_index("score_column") :]
             return _headlines(own.gather_every(thresholds))
-    return _headlines(measure(dataset, grouping, score, asked, None, options))
+    figures = measure(dataset, grouping, score, asked, None, options)
+    if options.confidence is None:
+        return _headlines(figures)
+    # The weakest of many cohorts looks weak by chance, so its bound allows for their number.
+    level = 1 - (1 - options.confidence) / sum(map(dataset.cohort_count, options.by))
+    weakest = figures["roc_auc_hi"].rank("ordinal").le(SUSPECTS).arg_true()
+    _, most = strict_bounds(figures[weakest], ask("roc_auc", options), level)
+    bounds = figures["roc_auc"].clear(len(figures)).scatter(weakest, pl.Series(most).fill_nan(None))
+    return _headlines(figures.with_columns(roc_auc_most=bounds))
 
 
 def _headlines(figures: pl.DataFrame) -> pl.DataFrame:
     """The same columns, whichever of them the options gave."""
     estimates = [name + end for name in HEADLINE for end in ("", "_lo", "_hi")]
+    estimates.append("roc_auc_most")
     types = dict.fromkeys(("n", "positives", "dropped"), pl.Int64)
     return figures.select(
         (pl.col(name) if name in figures else pl.lit(None)).cast(dtype).alias(name)

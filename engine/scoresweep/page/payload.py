@@ -78,7 +78,7 @@ def _model(
     curves = [encode_curves(model, model.overall, options, FINE, log=log)]
     if model.cohorts is not None and len(kept):
         curves.append(encode_curves(model, model.cohorts.take(kept), options, COARSE, log=log))
-    figures = model.figures[[0, *(kept + 1).tolist()]]
+    figures = model.figures[[0, *(kept + 1).tolist()]].drop("dropped", "roc_auc_most")
     return {
         "name": model.score,
         "flag": names_flag("--score", [model.score]),

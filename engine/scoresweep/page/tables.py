@@ -16,7 +16,7 @@ _HEADINGS = {
     "score_column": "Model",
     "n": "Cases",
     "p_adjusted": "Adjusted p",
-    "baseline_value": "Its value",
+    "baseline_value": "Baseline value",
     "reference_value": "Reference",
     "fpr": "FPR",
 }
@@ -57,12 +57,14 @@ def compare_table(compare: pl.DataFrame) -> Table:
 
 
 def audit_table(audit: pl.DataFrame) -> Table:
+    flagged, cleared = audit.filter("flagged"), len(audit.filter(verdict="within tolerance"))
     about = (
-        "Each cohort against its reference, allowing for the number of comparisons. Inconclusive "
-        "means too little data to judge, not that the cohort is cleared."
+        f"Of {len(audit):,} comparisons of a cohort with its reference, {len(flagged):,} show a "
+        f"gap beyond both chance and tolerance, and are listed. {cleared:,} are within tolerance. "
+        f"{len(audit) - len(flagged) - cleared:,} cannot be judged, which does not clear them."
     )
     columns = ("score_column", "metric", "threshold", "value", *_AUDITED)
-    return _table("audit", "Cohort audit", about, audit, columns)
+    return _table("audit", "Cohort audit", about, flagged, columns)
 
 
 def policy_table(figures: pl.DataFrame) -> Table:
@@ -82,7 +84,7 @@ def _table(
     names = [c for c in columns if c in shown and shown.get_column(c).null_count() < len(shown)]
     groupings, cohorts, _ = name_cohorts(shown)
     rows = [
-        [Cell(f"{grouping} {cohort}" if grouping else "All cases")]
+        [Cell(f"{grouping}: {cohort}" if grouping else "All cases")]
         + [_cell(row, name) for name in names]
         for grouping, cohort, row in zip(groupings, cohorts, shown.to_dicts(), strict=True)
     ]

@@ -6,19 +6,16 @@ so thinning the blocks and then their union gives the same rows wherever the blo
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from scoresweep.columns.scale import Scale
-from scoresweep.executors.rows import Channels, read_only
+from scoresweep.executors.rows import read_only
 from scoresweep.executors.steps import Steps
 from scoresweep.kernels.compiling import Array
 from scoresweep.kernels.sums import TOLERANCE
 from scoresweep.kernels.thinning import upper_hull
-from scoresweep.metrics.needs import Columns, Reducer
 
 SHORT_CURVE = 600  # rows; a curve this short is kept whole
 MOST_CORNERS = 250
@@ -86,35 +83,25 @@ def thin(curve: Curve, length: int) -> Array:
     )
 
 
-@dataclass(frozen=True)
-class Thinning(Reducer):
-    """The thinned curve of all rows, as the list `_thinned`. It rides along with the metrics.
+def thin_block(steps: Steps, *, every_score: bool) -> tuple[int, pl.DataFrame]:
+    """How many rows of the curve a block of one cohort holds, and its `candidates`.
 
-    Unless `every_score`, only steps that hold a positive have a known score, and only they stay.
+    Unless `every_score`, only steps that hold a positive have a known score, and only they count.
     """
+    counts, (own_fp, own_tp) = steps.confusion(), steps.sums[0].T
+    known = np.arange(len(own_tp)) if every_score else np.flatnonzero(own_tp > 0)
+    negatives, positives = steps.totals[0, 0]
+    kept = known[candidates(Curve(counts["tp"][known], counts["fp"][known], positives, negatives))]
+    columns = {"key": steps.key, "own_tp": own_tp, "own_fp": own_fp} | counts
+    return len(known), pl.DataFrame({name: own[kept] for name, own in columns.items()})
 
-    every_score: bool = False
 
-    def reduce(self, steps: Steps) -> tuple[int, pl.DataFrame]:
-        counts, (own_fp, own_tp) = steps.confusion(), steps.sums[0].T
-        known = np.arange(len(own_tp)) if self.every_score else np.flatnonzero(own_tp > 0)
-        negatives, positives = steps.totals[0, 0]
-        block = Curve(counts["tp"][known], counts["fp"][known], positives, negatives)
-        kept = known[candidates(block)]
-        columns = {"key": steps.key, "own_tp": own_tp, "own_fp": own_fp} | counts
-        return len(known), pl.DataFrame({name: own[kept] for name, own in columns.items()})
-
-    def finish(
-        self,
-        parts: Iterable[tuple[int, pl.DataFrame]],
-        totals: Array,
-        channels: Channels,
-        scale: Scale,
-    ) -> Columns:
-        lengths, blocks = zip(*parts, strict=True)
-        rows, (negatives, positives) = pl.concat(blocks), totals[0, 0]
-        curve = Curve(rows["tp"].to_numpy(), rows["fp"].to_numpy(), positives, negatives)
-        return {"_thinned": rows[thin(curve, sum(lengths))].to_struct().implode()}
+def thin_blocks(parts: Iterable[tuple[int, pl.DataFrame]], totals: Array) -> pl.DataFrame:
+    """The thinned curve: each row's key, its confusion counts and its own mass of each class."""
+    lengths, blocks = zip(*parts, strict=True)
+    rows, (negatives, positives) = pl.concat(blocks), totals[0, 0]
+    curve = Curve(rows["tp"].to_numpy(), rows["fp"].to_numpy(), positives, negatives)
+    return rows[thin(curve, sum(lengths))]
 
 
 def _rows_after_marks(curve: Curve) -> Array:

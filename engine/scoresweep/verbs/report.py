@@ -11,17 +11,21 @@ from scoresweep.errors import InputError
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.loading import load
 from scoresweep.measuring.thresholds import Fixed, Thresholds
-from scoresweep.metrics.registry import ask_all
+from scoresweep.metrics.registry import CELLS, ask_all
 from scoresweep.options import Keywords, Options, read_options
 from scoresweep.output.files import FilePath, check_destination, write_text
 from scoresweep.page.document import Results, render
-from scoresweep.page.gathering import gather
+from scoresweep.page.findings import leading_model
+from scoresweep.page.gathering import Model, gather
 from scoresweep.progress import announce
+from scoresweep.verbs.audit import audit_dataset, plan_audit
 from scoresweep.verbs.compare import compare_dataset, plan_comparison
 from scoresweep.verbs.evaluate import evaluate_dataset, read_thresholds
 
 DEFAULT_MIN_SIZE = 10
 MOST_MODELS, MOST_THRESHOLDS = 20, 20
+RATES = "recall,precision,fpr"
+_AT_THRESHOLD = (*CELLS, *RATES.split(","))
 
 
 def report(
@@ -93,13 +97,33 @@ def report_html(
     if compare is None and len(options.score) > 1 and getattr(dataset, "holds_rows", True):
         overall = replace(options, by=())
         compare = compare_dataset(dataset, plan_comparison(overall), overall)
-    policy = None
-    if at is not None and by_cohort:
-        own = replace(options, by=(at.columns,))
-        policy = evaluate_dataset(dataset, ask_all("recall,precision,fpr", own), at, own)
+    if audit is None and options.by:
+        audit = _audit(dataset, options, at, models[leading_model(models)])
+    policy = _policy_figures(dataset, options, at) if at and by_cohort else None
     announce("Drawing the page")
     results = Results(compare, audit, policy, gates, history)
     return render(dataset, options, models, cohorts, results, title=title, data=data)
+
+
+def _audit(
+    dataset: Dataset, options: Options, at: Thresholds | None, lead: Model
+) -> pl.DataFrame | None:
+    """At the given thresholds, or else at the one where the slider starts."""
+    if at is None:
+        if not lead.stops.presets:
+            return None
+        at = Fixed.of(lead.stops.text[lead.stops.presets[0][1]])
+        options = replace(options, score=(lead.score,))
+    return audit_dataset(dataset, plan_audit(options, metrics=RATES, at=at), options)
+
+
+def _policy_figures(dataset: Dataset, options: Options, at: Thresholds) -> pl.DataFrame:
+    """Each of the policy's cohorts at its threshold, unless that sets a few rows apart."""
+    own = replace(options, by=(at.columns,))
+    figures = evaluate_dataset(dataset, ask_all(f"{RATES},flag_rate", own), at, own)
+    share = pl.min_horizontal("flag_rate", 1 - pl.col("flag_rate"))
+    telling = (share * pl.col("n")).round().is_between(1, (own.min_size or 1) - 1)
+    return figures.with_columns(pl.when(~telling).then(name).name.keep() for name in _AT_THRESHOLD)
 
 
 def _check_output(output: FilePath, inputs: list[Any]) -> None:

@@ -22,7 +22,7 @@ function decimal(value) {
 }
 
 const range = (ends, spell) => (ends && ends[0] !== null ? ends.map((end) => spell(end)).join(" to ") : "");
-const viewName = ({ grouping, name }) => (grouping ? `${grouping} ${name}` : name);
+const viewName = ({ grouping, name }) => (grouping ? `${grouping}: ${name}` : name);
 
 function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
