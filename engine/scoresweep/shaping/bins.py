@@ -55,7 +55,7 @@ def bin_cohort(table: Table, alias: str, name: str, rule: Any, options: Options)
         return _by_period(table, values, dtype, name, rule).alias(alias)
     texts = [] if rule == "q1" else rule.split(",")
     if dtype.is_temporal():
-        edges = _time_edges(texts, dtype, name)
+        edges = time_edges(texts, dtype, name)
     else:
         edges = _number_edges(texts, dtype, name)
     inner = [f"[{low}, {high})" for low, high in itertools.pairwise(texts)]
@@ -158,6 +158,13 @@ def _present(table: Table, options: Options) -> pl.LazyFrame:
     return rows.filter(pl.any_horizontal(scores)) if scores else rows
 
 
+def period_starts(table: Table, values: pl.Expr, rule: str) -> pl.Series:
+    """When each period that has rows begins, in the order of the bins."""
+    starts = values.dt.truncate(rule).drop_nulls().unique().sort()
+    with table.reading():
+        return table.rows.lazy().select(starts).collect().to_series()
+
+
 def _by_period(table: Table, values: pl.Expr, dtype: pl.DataType, name: str, rule: str) -> pl.Expr:
     if not dtype.is_temporal():
         raise InputError(f"`bin` {rule!r} is a period, and {name!r} holds numbers. {_RULES}")
@@ -165,8 +172,7 @@ def _by_period(table: Table, values: pl.Expr, dtype: pl.DataType, name: str, rul
     if " " in pattern and getattr(dtype, "time_zone", None):
         pattern += "%:z"  # when clocks go back, an hour comes twice
     start = values.dt.truncate(rule)
-    with table.reading():
-        starts = table.rows.lazy().select(start.drop_nulls().unique().sort()).collect().to_series()
+    starts = period_starts(table, values, rule)
     labels = starts.dt.to_string(pattern)
     enum = pl.Enum(labels.unique(maintain_order=True))
     return start.replace_strict(starts, labels.cast(enum), default=None, return_dtype=enum)
@@ -193,7 +199,7 @@ def _number_edges(texts: list[str], dtype: pl.DataType, name: str) -> pl.Series:
     return wide if narrow.has_nulls() else narrow
 
 
-def _time_edges(texts: list[str], dtype: Any, name: str) -> pl.Series:
+def time_edges(texts: list[str], dtype: Any, name: str) -> pl.Series:
     """An edge without an offset is a time in the column's own zone."""
     edges = [pl.Series(dtype=dtype)]
     for text in texts:
