@@ -6,15 +6,26 @@ from typing import TYPE_CHECKING
 from scoresweep.errors import InputError
 
 if TYPE_CHECKING:
-    from scoresweep.decisions.policy import load_policy
-    from scoresweep.page.figures import plot
-    from scoresweep.verbs.choose import choose
-    from scoresweep.verbs.curve import curve
-    from scoresweep.verbs.evaluate import evaluate
-    from scoresweep.verbs.report import report
+    from scoresweep.decisions.policy import load_policy as load_policy
+    from scoresweep.metrics.registry import Counts as Counts
+    from scoresweep.metrics.registry import Metric as Metric
+    from scoresweep.metrics.registry import register_metric as register_metric
+    from scoresweep.page.figures import plot as plot
+    from scoresweep.verbs.audit import audit as audit
+    from scoresweep.verbs.calibration import calibration as calibration
+    from scoresweep.verbs.choose import choose as choose
+    from scoresweep.verbs.compare import compare as compare
+    from scoresweep.verbs.curve import curve as curve
+    from scoresweep.verbs.curve import curve_batches as curve_batches
+    from scoresweep.verbs.drift import drift as drift
+    from scoresweep.verbs.evaluate import evaluate as evaluate
+    from scoresweep.verbs.history import history as history
+    from scoresweep.verbs.init import init as init
+    from scoresweep.verbs.report import report as report
+    from scoresweep.verbs.run import run as run
+    from scoresweep.verbs.slices import slices as slices
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "choose", "curve", "evaluate", "load_policy", "plot", "report"]
 
 _VERBS = (
     *("evaluate", "curve", "choose", "compare", "audit", "slices"),
@@ -28,6 +39,8 @@ _HOMES = {verb: f"verbs.{verb}" for verb in _VERBS} | {
     "Counts": "metrics.registry",
     "Metric": "metrics.registry",
 }
+__all__ = ["InputError"]
+__all__ += list(_HOMES)
 
 
 def __getattr__(name: str) -> object:

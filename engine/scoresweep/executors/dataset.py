@@ -30,6 +30,7 @@ class Dataset(ABC):
     scales: dict[str, Scale]
     channels: Channels
     threads: int
+    holds_rows = True  # whether `rows`, `ids` and `rank` can be had
 
     @abstractmethod
     def cohorts(self, grouping: Grouping) -> pl.DataFrame:

@@ -1,9 +1,24 @@
 """Confusion counts at given thresholds, which need no sort."""
 
-from scoresweep.kernels.compiling import Array, U, kernel
+from scoresweep.kernels.compiling import Array, U, inline, kernel
 from scoresweep.kernels.keys import key_of
 from scoresweep.kernels.locating import bisect
 from scoresweep.kernels.sums import add_row
+
+
+@inline
+def _count_two_bands(scores: Array, labels: Array, limit: int, cells: Array) -> None:
+    """The commonest case as running sums, which are vectorised where counters in memory are not."""
+    positives = passed = missed = 0
+    for i in range(len(scores)):
+        is_positive, is_passed = int(labels[i] != 0), int(key_of(scores[i]) > limit)
+        positives += is_positive
+        passed += is_passed
+        missed += is_positive & is_passed
+    cells[0] += len(scores) - positives - passed + missed
+    cells[1] += positives - missed
+    cells[2] += passed - missed
+    cells[3] += missed
 
 
 @kernel
@@ -22,6 +37,9 @@ def count_bands(
     `limits` holds rising keys: one row of them for all cohorts, or a row for each.
     """
     last_row, width = U(len(limits) - 1), U(limits.shape[1])
+    if cohorts is None and weight is None and count is None and amount is None and width == 1:
+        _count_two_bands(scores, labels, limits[0, 0], cells)
+        return
     for i in range(len(scores)):
         cohort, key = U(0 if cohorts is None else cohorts[i]), key_of(scores[i])
         own = limits[min(cohort, last_row)]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 import polars as pl
 
@@ -90,6 +91,11 @@ class Metric:
     adapted: Callable[["Metric", Options], "Metric"] | None = None  # if options change the record
 
 
+@cache
+def _cell_columns(suffix: str) -> tuple[pl.Expr, ...]:
+    return tuple(pl.col(cell + suffix).cast(pl.Float64) for cell in CELLS)
+
+
 @dataclass(frozen=True)
 class Asked:
     """A metric as it was asked for: `name` is its column."""
@@ -105,7 +111,7 @@ class Asked:
 
     def counts(self, suffix: str = "") -> Counts:
         """The counts in the columns `tp`, `fp`, `fn` and `tn`, each followed by `suffix`."""
-        tp, fp, fn, tn = (pl.col(cell + suffix).cast(pl.Float64) for cell in CELLS)
+        tp, fp, fn, tn = _cell_columns(suffix)
         return Counts(tp, fp, fn, tn, self.parameter, self.name.endswith("%"), self.options)
 
     def needs(self) -> tuple[Need, ...]:
