@@ -30,8 +30,9 @@ def size_thread_pools(options: Mapping[str, Any]) -> None:
     if options.get("memory_limit") is not None:
         with suppress(InputError):  # the verb reports it
             limit = resources.read_memory_limit(options["memory_limit"])
-        # Polars' allocator would keep what one thread frees from all the others.
-        os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,muzzy_decay_ms:0")
+        # Both allocators would keep what one thread frees from all the others.
+        resources.share_freed_memory()
+        os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,dirty_decay_ms:100,muzzy_decay_ms:0")
     if threads := polars_threads(options.get("threads"), limit):
         os.environ["POLARS_MAX_THREADS"] = str(threads)
 

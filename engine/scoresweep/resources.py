@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -24,6 +25,7 @@ limits_whole_process = False
 _CGROUP = Path("/sys/fs/cgroup")
 _SECONDS_BETWEEN_LOOKS = 0.1
 _BYTES_PER_POLARS_THREAD = 250_000_000
+_M_ARENA_MAX = -8  # from malloc.h
 _PROC = Path("/proc")
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?")
 _LEAST_LIMIT = 100_000  # a lower number is surely meant in another unit
@@ -80,6 +82,25 @@ def resident_memory() -> int:
     return 0
 
 
+def release_freed_memory() -> None:
+    """Hand back to the system what the C library keeps of freed arrays."""
+    if trim := getattr(_c_library(), "malloc_trim", None):
+        trim(0)
+
+
+def share_freed_memory() -> None:
+    """Let the threads started from now on reuse each other's freed memory."""
+    if sys.platform == "linux" and (set_option := getattr(_c_library(), "mallopt", None)):
+        set_option(_M_ARENA_MAX, 1)
+
+
+@cache
+def _c_library() -> object:
+    import ctypes
+
+    return ctypes.CDLL(None) if os.name == "posix" else None
+
+
 def default_memory_limit() -> float:
     """A share of the bytes that the machine and a container's limit leave to this process."""
     free = math.inf
@@ -98,7 +119,8 @@ def _memory_quota() -> float:
         for line in (_PROC / "self/cgroup").read_text().splitlines():
             _, controllers, path = line.split(":", 2)
             if controllers in ("", "memory"):
-                groups |= {own := Path(path.lstrip("/")), *own.parents}
+                own = Path(path.lstrip("/"))
+                groups |= {own, *own.parents}
     for group in groups:
         for file in (group / "memory.max", "memory" / group / "memory.limit_in_bytes"):
             with suppress(OSError, ValueError):

@@ -10,8 +10,9 @@ from weakref import WeakKeyDictionary
 import polars as pl
 
 from scoresweep import resources
-from scoresweep.columns.request import AMOUNT, LABEL, ORDER, WEIGHT, score_alias
+from scoresweep.columns.request import AMOUNT, LABEL, WEIGHT, score_alias
 from scoresweep.errors import InputError
+from scoresweep.executors.dataset import Dataset
 from scoresweep.options import Options
 from scoresweep.resources import DEFAULT_SHARE, spelled_size
 from scoresweep.sources.table import COUNT
@@ -24,8 +25,10 @@ _PER_SCANNING_THREAD = 20_000_000
 _PER_THREAD = 80_000_000  # the blocks of a curve that a thread works on or has waiting
 _PER_COHORT = 400  # while one score column is measured,
 _PER_RESULT = 150  # and in the result
+_NUMBERING_A_VALUE = 120
 _SORTING_A_TIE = 16  # for each row, where nearly all rows are tied
-_PER_ROW_AND_SCORE = 60  # for methods that follow single rows
+_PER_ROW_AND_SCORE = 40  # for methods that follow single rows
+_FORMING_ENTITIES = 140
 _LEAST_FOR_WORK = 60_000_000
 
 _BUCKET_MARGIN = 2.2  # for chance, ties, and what the allocator keeps between buckets
@@ -42,6 +45,7 @@ class Budget:
     schema: pl.Schema
     is_scanned: bool  # otherwise the caller holds the rows, and float scores need no copy
     needs_rows: str | None = None
+    rows_held: int = 0
 
     def __post_init__(self) -> None:
         options, given = self.options, self.options.memory_limit
@@ -56,16 +60,20 @@ class Budget:
         self._one_score = max(widths) + 1 + 4 * bool(keys) + 8 * sum(carried)
         self._swept = 8 * (1 + sum(carried))
 
+        # Weights and amounts make more sums of each step.
+        self._per_thread = _PER_THREAD * (1 + (2 * carried[0] + carried[2]) / 4)
+
         is_borrowed = not (self.is_scanned or options.lower_is_positive)
         self.held_per_row = sum(
             1 + width * (not (is_borrowed and dtype.is_float()))
             for width, dtype in zip(widths, scores, strict=True)
         )
-        self.held_per_row += 8 * sum(carried) + 4 * len(keys) + 8 * (ORDER in types)
+        self.held_per_row += 8 * sum(carried) + sum(map(_key_bytes, keys))
         self.per_row = self.held_per_row + self._swept + _SORTING_A_TIE
         self.per_row += 8 * any(len(grouping) > 1 for grouping in options.by)
         self.per_row += self._one_score * (options.missing == "drop")
         self.per_row += _PER_ROW_AND_SCORE * len(scores) * bool(self.needs_rows)
+        self.per_row += _FORMING_ENTITIES * bool(options.per)
 
     @cached_property
     def _sizes(self) -> tuple[float, float]:
@@ -88,7 +96,7 @@ class Budget:
         return self._given is None and rows * (self.per_row + _PER_COHORT) < SMALL_JOB
 
     def threads(self, wanted: int) -> int:
-        return max(1, int(min(wanted, 0.5 * self.room / _PER_THREAD)))
+        return max(1, int(min(wanted, 0.5 * self.room / self._per_thread)))
 
     def batch_rows(self, threads: int) -> int:
         """How many rows to read at a time."""
@@ -110,6 +118,10 @@ class Budget:
         results = _PER_RESULT * len(self.options.score) * sum(counts)
         return int(weighted * _PER_COHORT * max(counts, default=0) + results)
 
+    def can_number(self, rows: int) -> bool:
+        """Whether a column can be numbered in memory even if all its values differ."""
+        return rows * (self.held_per_row + _NUMBERING_A_VALUE) < self.room
+
     def require_cohorts(self, counts: list[int]) -> None:
         need = self._cohort_bytes(counts)
         if need > max(0.9 * self.room, _LEAST_FOR_WORK):
@@ -129,18 +141,23 @@ class Budget:
         need = rows * (self.per_row + extra)
         return self._refusal(
             f"{subject or self.needs_rows} cannot work from disk, and for {rows:,} rows needs",
-            need + min(threads * _PER_THREAD, need),
+            need + min(threads * self._per_thread, need),
             "take fewer rows with `where`",
         )
 
-    def charge(self, dataset: object, rows: int) -> None:
-        """Count rows in memory against the limit of whatever else the same call loads."""
+    def attach(self, dataset: Dataset) -> None:
+        """Make this the dataset's budget, and count its rows against whatever is loaded next."""
+        vars(dataset)["_budget"] = self
         if self._given is not None:
-            _open_datasets()[dataset] = rows * self.held_per_row
+            _open_datasets()[dataset] = self.rows_held * self.held_per_row
+
+    def require_more(self, need: float, subject: str) -> None:
+        if need > SMALL_JOB and (need := need + self.rows_held * self.held_per_row) > self.room:
+            raise self._refusal(f"{subject} needs", need, "take fewer rows with `where`")
 
     def _for_rows(self, threads: int, cohorts: Sequence[int]) -> float:
         room = self.room - self._cohort_bytes(cohorts)
-        return max(room - threads * _PER_THREAD, room / 2, 0)
+        return max(room - threads * self._per_thread, room / 2, 0)
 
     def _refusal(self, subject: str, need: float, way_out: str | None) -> InputError:
         limit, taken = self._sizes
@@ -151,6 +168,19 @@ class Budget:
             f"{subject} about {spelled_size(enough)} of memory. The limit is {spelled_size(limit)}"
             f"{default}: raise `memory_limit` (--memory-limit){other}."
         )
+
+
+def require_memory(dataset: Dataset, need: float, subject: str) -> None:
+    """Refuse work that is about to take `need` bytes, if they would pass the dataset's limit."""
+    if budget := vars(dataset).get("_budget"):
+        budget.require_more(need, subject)
+
+
+def _key_bytes(dtype: pl.DataType) -> int:
+    """A column that groups rows is held as its values, and then as ids."""
+    if isinstance(dtype, pl.Categorical | pl.Enum | pl.Boolean):
+        return 4
+    return 12 if dtype.is_numeric() or dtype.is_temporal() else 40
 
 
 def _open_datasets() -> WeakKeyDictionary[object, int]:

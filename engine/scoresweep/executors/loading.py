@@ -22,7 +22,7 @@ from scoresweep.executors.spark import is_on_spark, load_spark, open_on_spark, r
 from scoresweep.executors.threads import ROWS_PER_THREAD
 from scoresweep.options import Options
 from scoresweep.progress import announce
-from scoresweep.resources import run_in_threads, usable_threads
+from scoresweep.resources import release_freed_memory, run_in_threads, usable_threads
 from scoresweep.sources import open_table
 from scoresweep.sources.table import Request, Table
 
@@ -104,20 +104,27 @@ class _Loader:
         self.expected_rows = cache(table.estimate_rows)
 
     def load(self) -> Dataset:
-        return self._in_memory() or self._on_disk()
+        dataset = self._in_memory() or self._on_disk()
+        self.budget.attach(dataset)
+        return dataset
 
     def _in_memory(self) -> Dataset | None:
         chunks = self._scanned() if self.frame is None else self._sliced(self.frame)
         if chunks is None:
             return None
+        rows = sum(len(chunk.scores[0]) for chunk in chunks)
+        minds_cohorts = not (self.is_small or self.budget.needs_rows)
+        if minds_cohorts and not self.budget.can_number(rows):
+            counts = [
+                _roughly_distinct([c.keys[name] for c in chunks]) for name in self.cleaner.keys
+            ]
+            if rows > self.budget.most_rows(self.threads, counts):
+                return None
         kind = EntityDataset if self.options.per else MemoryDataset
         dataset = kind(self.table, self.schema, self.cleaner, chunks, self.threads)
-        if self.is_small:
-            return dataset
-        rows = sum(len(chunk.scores[0]) for chunk in chunks)
-        if not (self.budget.needs_rows or self._cohorts_fit(dataset, rows)):
+        if minds_cohorts and not self._cohorts_fit(dataset, rows):
             return None
-        self.budget.charge(dataset, rows)
+        self.budget.rows_held = rows
         return dataset
 
     def _cohorts_fit(self, dataset: Dataset, rows: int) -> bool:
@@ -158,14 +165,27 @@ class _Loader:
                 yield batch
 
         with closing(self._batches()) as batches:
-            chunks = run_in_threads(self.cleaner.clean, while_they_fit(batches), self.threads)
+            chunks = run_in_threads(self._clean_scanned, while_they_fit(batches), self.threads)
         return chunks if seen <= most_rows else None
+
+    def _clean_scanned(self, batch: pl.DataFrame) -> Chunk:
+        chunk = self.cleaner.clean(batch)
+        # Text is coded as it is read, so its dictionary must not grow unnoticed.
+        for name, codes in chunk.keys.items():
+            if (
+                codes.dtype == pl.UInt32
+                and key_alias(name) in self.coded
+                and not self.budget.needs_rows
+            ):
+                self.budget.require_cohorts([codes.max() or 0])  # type: ignore[list-item]
+        return chunk
 
     def _on_disk(self) -> Dataset:
         from scoresweep.executors.spill.dataset import SpilledDataset
 
         if self.budget.needs_rows:
             raise self.budget.row_refusal(self._count_rows(), self.threads)
+        release_freed_memory()
         self.budget.require_spilling()
         dataset = SpilledDataset(self.table, self.cleaner, self.budget, self.threads)
         try:
@@ -183,6 +203,7 @@ class _Loader:
 
     def _batches(self) -> Generator[pl.DataFrame, None, None]:
         seen, size = 0, self.budget.batch_rows(self.threads)
+        batches: Iterator[pl.DataFrame]
         with self.table.reading():
             if self.frame is None:
                 batches = self.rows.collect_batches(chunk_size=size)
@@ -205,6 +226,13 @@ def _text_codings(schema: pl.Schema, request: Request) -> dict[Any, pl.DataType]
         for alias in (LABEL, *keys)
         if schema[alias] == pl.String
     }
+
+
+def _roughly_distinct(parts: list[pl.Series]) -> int:
+    if all(part.dtype == pl.UInt16 for part in parts):
+        return 0  # too few to matter yet
+    column = pl.concat([part.to_frame().lazy() for part in parts], how="vertical_relaxed")
+    return column.select(pl.first().hash().approx_n_unique()).collect().item()
 
 
 def _slices(frame: pl.DataFrame, threads: int) -> list[pl.DataFrame]:

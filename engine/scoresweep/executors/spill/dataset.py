@@ -15,16 +15,17 @@ from scoresweep.columns.request import key_alias
 from scoresweep.executors.budget import Budget
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.rows import Rows
-from scoresweep.executors.spill.buckets import SAMPLES_PER_BUCKET, Buckets, choose_splitters
+from scoresweep.executors.spill.buckets import Buckets
 from scoresweep.executors.spill.codebook import Codebook, Distinct
 from scoresweep.executors.spill.scratch import ScratchFile, scratch_folder
 from scoresweep.executors.spill.store import StoredChunk
+from scoresweep.executors.splitting import SAMPLES_PER_BUCKET, Split, choose_splitters
 from scoresweep.executors.steps import Part, Steps, Sweep
 from scoresweep.executors.threads import _zeros
 from scoresweep.kernels.compiling import Array
 from scoresweep.options import Grouping
 from scoresweep.progress import announce
-from scoresweep.resources import in_threads, run_in_threads
+from scoresweep.resources import in_threads, release_freed_memory, run_in_threads
 from scoresweep.sources.table import Table
 
 MOST_BUCKET_ROWS = 16_000_000  # larger ones are no faster
@@ -115,6 +116,7 @@ class SpilledDataset(Dataset):
         purpose = grouping, score, self._shares_rows
         if purpose not in self._dealt:
             self._dealt.clear()
+            release_freed_memory()
             self._dealt[purpose] = self._deal(grouping, score)
         return self._dealt[purpose].sweep(reduce, every_score, self.threads)
 
@@ -147,7 +149,7 @@ class SpilledDataset(Dataset):
         rows = self._bucket_rows(self.row_count, counts)
         splitters = choose_splitters(sample, max(int(rows * self._share), 1))
         lanes = self._lanes(grouping, score, 2 * cohorts * (1 + self.channels.cells))
-        buckets = Buckets(sample, cohorts, splitters, self._folder, len(lanes))
+        buckets = Buckets(sample, Split(splitters, cohorts), self._folder, len(lanes))
         self._in_use.add(buckets)
         buckets.fill(lanes, 2 * rows)
         return buckets

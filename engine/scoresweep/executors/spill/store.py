@@ -21,14 +21,18 @@ class StoredSeries(NamedTuple):
 
     @classmethod
     def of(cls, column: pl.Series, file: ScratchFile) -> "StoredSeries":
-        if column.dtype in (pl.UInt16, pl.UInt32, pl.Int32, pl.Int64) and not column.has_nulls():
+        if column.dtype == pl.UInt16 and not column.has_nulls():
+            codes = column.to_numpy()
+            return cls(file.store(codes.astype(np.min_scalar_type(codes.max(initial=0)))), True)
+        if column.dtype in (pl.UInt32, pl.Int32, pl.Int64) and not column.has_nulls():
             return cls(file.store(column.to_numpy()), True)
         encoded = column.to_frame().write_ipc_stream(None).getbuffer()
         return cls(file.store(np.frombuffer(encoded, np.uint8)), False)
 
     def read(self) -> pl.Series:
         if self.is_plain:
-            return pl.Series(self.content.read())
+            codes = self.content.read()
+            return pl.Series(codes.astype(np.uint16) if codes.dtype == np.uint8 else codes)
         return pl.read_ipc_stream(io.BytesIO(self.content.read().data)).to_series()
 
 
