@@ -1,0 +1,163 @@
+"""How the work is spread, what happens when it is repeated, and what is refused."""
+
+import gc
+import subprocess
+import sys
+import time
+from operator import attrgetter
+
+import polars as pl
+import pytest
+
+import scoresweep as ss
+from scoresweep.executors.loading import load
+from scoresweep.options import read_options
+from spark.on_loopback import assert_same
+
+pytestmark = pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas")
+COLUMNS = {"label": "y", "score": "s"}
+
+
+def kept_by_executors(spark):
+    return len(spark.sparkContext._jsc.getPersistentRDDs())
+
+
+def lose_blocks(spark):
+    """As when executors are lost: the blocks go, and Spark reads the source again."""
+    for rdd in spark.sparkContext._jsc.getPersistentRDDs().values():
+        rdd.unpersist(True)
+
+
+def shuffled_bytes(dataset):
+    return dataset.shuffled((), "s").selectExpr("part", "length(payload) AS bytes").toArrow()
+
+
+def test_other_input_never_imports_pyspark():
+    program = (
+        "import sys, scoresweep; "
+        "scoresweep.curve({'y': [0, 1], 's': [0.1, 0.2]}, label='y', score='s'); "
+        "sys.exit('pyspark' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_one_cohort_is_spread_evenly_at_nine_bytes_a_row(on_spark, scores):
+    with load(on_spark(scores), read_options(COLUMNS)) as dataset:
+        sizes = pl.from_arrow(shuffled_bytes(dataset)).group_by("part").sum()["bytes"]
+    assert sizes.sum() == 9 * len(scores)
+    assert len(sizes) == 3
+    assert sizes.max() < 1.3 * sizes.mean()
+
+
+def test_the_rows_of_a_giant_tie_are_never_shuffled(on_spark, scores):
+    tied = scores.with_columns(s=pl.when(pl.col("age") > 25).then(0.5).otherwise("s"))
+    frame = on_spark(tied)
+    with load(frame, read_options(COLUMNS)) as dataset:
+        assert sum(shuffled_bytes(dataset)["bytes"].to_pylist()) == 9 * (tied["s"] != 0.5).sum()
+    assert_same(ss.curve(frame, **COLUMNS), ss.curve(tied, **COLUMNS))
+
+
+def test_lost_blocks_are_read_again_and_a_changed_source_is_noticed(spark, tmp_path):
+    shift = tmp_path / "shift"
+    shift.write_text("0")
+
+    def rows(batches):
+        import pyarrow as pa
+
+        for batch in batches:
+            ids = batch["id"].to_numpy()
+            # The changed row stays in its bucket and its class, so no count can tell.
+            scores = ids + (ids == 7) * float(shift.read_text())
+            yield pa.record_batch({"y": ids % 3 == 0, "s": scores, "g": ids.astype(str)})
+
+    frame = spark.range(3000, numPartitions=2).mapInArrow(rows, "y boolean, s double, g string")
+    with load(frame, read_options(COLUMNS), ["g"]) as dataset:
+
+        def steps():
+            parts = dataset.sweep((), "s", attrgetter("key"), every_score=True).parts
+            return sum(map(len, parts))
+
+        dataset.shuffle((), "s")
+        lose_blocks(spark)
+        assert steps() == 3000
+        shift.write_text("1")
+        lose_blocks(spark)
+        with pytest.raises(ss.InputError, match="did not get the same rows"):
+            steps()
+        with pytest.raises(ss.InputError, match="did not get the same rows"):
+            dataset.cohorts(("g",))
+
+
+def test_a_source_that_differs_on_every_read_is_read_once(spark):
+    frame = spark.range(3000, numPartitions=2).selectExpr(
+        "id % 2 AS y", "double(reflect('java.lang.Math', 'random')) AS s"
+    )
+    curve = pl.from_arrow(ss.curve(frame, metrics=[], **COLUMNS).toArrow())
+    assert (curve["tp"] + curve["fp"]).to_list() == list(range(1, 3001))
+
+
+def test_executors_keep_nothing_afterwards(spark, on_spark, scores):
+    frame = on_spark(scores.head(100))
+    ss.evaluate(frame, **COLUMNS)
+    with pytest.raises(ss.InputError):
+        ss.evaluate(frame, label="tier", score="s")
+    curve = ss.curve(frame, **COLUMNS)
+    assert kept_by_executors(spark)
+    del curve
+    gc.collect()
+    patience = time.monotonic() + 30
+    while kept_by_executors(spark) and time.monotonic() < patience:
+        time.sleep(0.05)
+    assert not kept_by_executors(spark)
+
+
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        {"label": "tier"},
+        {"label": "age"},
+        {"score": "gaps"},
+        {"score": "country"},
+        {"weight": "negative"},
+        {"where": "age > 1000"},
+        {"score": "S"},
+        {"bin": {"age": "1w"}},
+    ],
+)
+def test_errors_read_as_they_do_in_memory(on_spark, scores, keywords):
+    frame = scores.with_columns(gaps=pl.when(pl.col("k") > 0).then("s"), negative=pl.col("k") - 1)
+    messages = []
+    for data in (frame, on_spark(frame)):
+        with pytest.raises(ss.InputError) as raised:
+            ss.evaluate(data, **COLUMNS | keywords)
+        messages.append(str(raised.value))
+    origin = "a data frame" if "where" in keywords else "the data"
+    assert messages[1].replace("the Spark DataFrame", origin) == messages[0]
+
+
+@pytest.mark.parametrize(
+    ("verb", "keywords"),
+    [
+        ("compare", {"score": ["s", "id"]}),
+        ("evaluate", {"per": "id"}),
+        ("evaluate", {"cluster": "id"}),
+        ("evaluate", {"labels": {"id": [1], "y": [1]}, "on": "id"}),
+        ("evaluate", {"version": 3}),
+    ],
+)
+def test_what_cannot_work_is_refused_before_anything_is_read(spark, verb, keywords):
+    frame = spark.range(3).selectExpr("id", "id AS y", "double(raise_error('read')) AS s")
+    with pytest.raises(ss.InputError, match="does not work on Spark"):
+        getattr(ss, verb)(frame, **COLUMNS | keywords)
+
+
+def test_too_many_cohorts_are_refused(on_spark, scores, monkeypatch):
+    monkeypatch.setattr("scoresweep.executors.spark.cohorts.MOST_COHORTS", 100)
+    with pytest.raises(ss.InputError, match="may have 100 cohorts, and 'second' has more"):
+        ss.evaluate(on_spark(scores), by="second", **COLUMNS)
+
+
+def test_executors_with_another_version_are_named(on_spark, scores, monkeypatch):
+    monkeypatch.setattr("scoresweep.executors.spark.tasks.__version__", "0.0")
+    with pytest.raises(ss.InputError, match=r"The driver has scoresweep 0\.0 .* every executor"):
+        ss.evaluate(on_spark(scores), **COLUMNS)
