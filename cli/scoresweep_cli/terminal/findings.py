@@ -51,17 +51,29 @@ def audit_findings(table: pl.DataFrame, plan: AuditPlan) -> list[str]:
     return lines
 
 
-def slice_findings(table: pl.DataFrame) -> list[str]:
-    """A sentence for each weak slice, with its whole predicate."""
+def slices_verdict(table: pl.DataFrame) -> str:
+    """Whether the search found anything."""
     if table.is_empty():
-        return [
+        return (
             "No slice is clearly worse than the rest, once the size of the search is allowed for. "
             "A small or slight weakness may need more rows to show."
-        ]
-    lines = [f"{counted(len(table), 'weak slice')}, the clearest first. Pass one to --where:"]
-    for place, row in enumerate(table.iter_rows(named=True), 1):
-        lines.append(f"{place}. {row['slice']}")
-    return lines
+        )
+    found = counted(len(table), "weak slice")
+    return f"Found {found}, the clearest first. Each is a predicate for --where."
+
+
+def slice_findings(table: pl.DataFrame) -> list[tuple[str, str]]:
+    """Each weak slice's predicate, and a sentence about it."""
+    return [
+        (
+            row["slice"],
+            f"  {row['metric']} of {row['score_column']}: {number(row['value'])}, against "
+            f"{number(row['rest_value'])} on the rest. {counted(row['n'], 'row')}, "
+            f"{counted(row['positives'], 'positive')}; adjusted p "
+            f"{number(row['p_adjusted']) if row['p_adjusted'] > 1e-9 else 'below 1e-09'}.",
+        )
+        for row in table.iter_rows(named=True)
+    ]
 
 
 def _setting(table: pl.DataFrame, row: dict[str, object]) -> str:

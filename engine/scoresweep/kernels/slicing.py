@@ -1,0 +1,67 @@
+"""The AUC of every cell of a grouping, from one pass over rows that are already in order."""
+
+from scoresweep.kernels.compiling import Array, U, inline, kernel
+
+# The sums of a cell, for each label. A placement is the mass of the other class above a row.
+# The mass, and that times the placement in the cell and times the placement among all rows:
+MASS, INNER, OUTER = range(3)
+# The squared weight times the square of the placement in the cell, times it, and by itself. The
+# last two are kept only under weights.
+SECOND, FIRST, SQUARE = range(3, 6)
+WIDTH = 6
+
+
+@kernel
+def order_by_step(step_of_row: Array, cursors: Array, order: Array) -> None:
+    """A counting sort. `cursors` starts as the first position of each step."""
+    for row in range(len(step_of_row)):
+        step = U(step_of_row[row])
+        order[U(cursors[step])] = row
+        cursors[step] += 1
+
+
+@inline
+def _observe(
+    cells: Array, slot: int, row: int, mass: float, square: Array | None, outer: float
+) -> None:
+    at, inner = slot * U(WIDTH), cells[(slot ^ U(1)) * U(WIDTH) + U(MASS)]
+    cells[at + U(INNER)] += mass * inner
+    cells[at + U(OUTER)] += mass * outer
+    if square is None:
+        cells[at + U(SECOND)] += mass * inner * inner
+    else:
+        cells[at + U(SECOND)] += square[row] * inner * inner
+        cells[at + U(FIRST)] += square[row] * inner
+        cells[at + U(SQUARE)] += square[row]
+
+
+@kernel
+def sum_cells(
+    left: Array,
+    width: int,
+    right: Array,
+    labels: Array,
+    mass: Array | None,
+    square: Array | None,
+    seams: Array,
+    cells: Array,
+) -> None:
+    """Add each row to the slot (left * width + right, label), from the highest score down.
+
+    Between `seams` lie in turn rows that tie with no row of the other class, and one step of ties.
+    """
+    negatives = positives = 0.0
+    for stretch in range(len(seams) - 1):
+        is_tie = stretch & 1
+        # Tied rows are observed with half of their own step counted.
+        for phase in range(3 if is_tie else 1):
+            share = 0.5 * (phase != 1) if is_tie else 1.0
+            for row in range(U(seams[stretch]), U(seams[stretch + 1])):
+                label, own = U(labels[row]), 1.0 if mass is None else mass[row]
+                slot = (U(left[row]) * U(width) + U(right[row])) * U(2) + label
+                if phase == is_tie:
+                    _observe(cells, slot, row, own, square, negatives if label else positives)
+                added = share * own
+                cells[slot * U(WIDTH) + U(MASS)] += added
+                positives += added * label
+                negatives += added * (U(1) - label)

@@ -1,0 +1,1 @@
+"""Searching for the parts of the data on which a model fails."""

@@ -1,0 +1,137 @@
+"""Loading the searched columns: as values where they have few, and otherwise as bands."""
+
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from scoresweep.columns.request import build_request, key_alias
+from scoresweep.errors import InputError
+from scoresweep.executors.dataset import Dataset
+from scoresweep.executors.loading import load_table, open_shaped
+from scoresweep.options import Options
+from scoresweep.shaping.bins import is_period, period_starts, time_edges, values_to_bin, with_bins
+from scoresweep.slicing.plan import SlicePlan
+from scoresweep.slicing.predicates import Feature, identifier, number_literal, time_literal
+from scoresweep.sources import is_database, open_table
+from scoresweep.sources.spelling import is_missing
+from scoresweep.sources.table import Column, Table
+
+DEFAULT_BANDS = "q5"
+FEW_NUMBERS = 12  # so many distinct numbers are searched one by one
+MOST_VALUES = 10_000
+_SAMPLE_ROWS = 10_000
+
+
+def load_features(data: Any, plan: SlicePlan) -> tuple[Dataset, dict[str, Feature]]:
+    """The dataset, and how to spell the cohorts of each column in `among`."""
+    options, unbinned = plan.options, replace(plan.options, bin={})
+    request = build_request(unbinned, (*plan.among, *(plan.at.columns if plan.at else ())))
+    request |= {key_alias(name): Column(name, "text", "among") for name in plan.among}
+    table = open_shaped(data, request, unbinned)
+    if ordered := _ordered_in_disguise(data, table, plan):
+        request |= {key_alias(name): Column(name, "ordered", "among") for name in ordered}
+        table = open_shaped(data, request, unbinned)
+
+    schema = table.rows.collect_schema()
+    types = {name: schema[key_alias(name)] for name in plan.among}
+    with table.reading():
+        banded = [name for name in plan.among if _wants_bands(table, name, types[name], options)]
+    options = replace(options, bin=dict.fromkeys(banded, DEFAULT_BANDS) | dict(options.bin))
+    binned = with_bins(table, options) if options.bin else table
+    dataset = load_table(binned, request, options, needs_rows="A search for slices")
+    return dataset, {name: _feature(dataset, table, name, types[name]) for name in plan.among}
+
+
+def _wants_bands(table: Table, name: str, dtype: pl.DataType, options: Options) -> bool:
+    if dtype in (pl.Binary, pl.Duration):
+        raise InputError(f"`among` cannot search the {dtype} values of {name!r}. Cast them first.")
+    if name in options.bin or not (dtype.is_numeric() or dtype in (pl.Date, pl.Datetime)):
+        return False
+    column = table.rows.lazy().select(key_alias(name))
+    if dtype == pl.Datetime or _distinct(column.head(_SAMPLE_ROWS)) > FEW_NUMBERS:
+        return True
+    if dtype.is_integer():
+        low, high = column.select(low=pl.first().min(), high=pl.first().max()).collect().row(0)
+        if low is None or high - low < FEW_NUMBERS:
+            return False
+    return _distinct(column) > FEW_NUMBERS
+
+
+def _distinct(column: pl.LazyFrame) -> int:
+    return int(column.drop_nulls().select(pl.first().n_unique()).collect().item())
+
+
+def _ordered_in_disguise(data: Any, table: Table, plan: SlicePlan) -> list[str]:
+    """The columns that hold numbers or times, and came as text from a file without types."""
+    if isinstance(table.rows, pl.DataFrame) or is_database(data):
+        return []
+    schema, bins = table.rows.collect_schema(), plan.options.bin
+    texts = [
+        name for name in dict.fromkeys([*plan.among, *bins]) if schema[key_alias(name)] == pl.String
+    ]
+
+    def looking_ordered(rows: pl.LazyFrame, names: list[str]) -> list[str]:
+        tests = (
+            pl.col(key_alias(name))
+            .map_batches(_looks_ordered, pl.Boolean, is_elementwise=True)
+            .all()
+            for name in names
+        )
+        with table.reading():
+            passed = rows.select(tests).collect().row(0) if names else ()
+        return [name for name, passes in zip(names, passed, strict=True) if passes or name in bins]
+
+    rows = table.rows.lazy()
+    likely = looking_ordered(rows.head(_SAMPLE_ROWS), texts)
+    untyped = [name for name in likely if _opens(data, name, plan.options, parse=False)]
+    return [
+        name
+        for name in looking_ordered(rows, untyped)
+        if name in bins or _opens(data, name, plan.options, parse=True)
+    ]
+
+
+def _looks_ordered(texts: pl.Series) -> pl.Series:
+    """A leading zero marks a code, such as 007, which stays text."""
+    numeric = texts.str.contains(r"(?i)^\s*[-+]?([.,]?\d|inf)") & ~texts.str.contains(
+        r"^\s*0\d+\s*$"
+    )
+    return numeric.fill_null(True) if numeric.all() else numeric | is_missing(texts)
+
+
+def _opens(data: Any, name: str, options: Options, *, parse: bool) -> bool:
+    """Whether `where` takes the column for a number, or, with `parse`, all its values can be read."""
+    column = Column(name, "ordered" if parse else "text", "among")
+    probing = options if parse else replace(options, where=f"{identifier(name)} >= 0")
+    try:
+        table = open_table(data, {"value": column}, probing)
+        if parse:
+            with table.reading():
+                table.rows.lazy().select(pl.col("value").null_count()).collect()
+    except InputError:
+        return False
+    return True
+
+
+def _feature(dataset: Dataset, table: Table, name: str, dtype: pl.DataType) -> Feature:
+    values, sql = dataset.cohorts((name,)).to_series(), identifier(name)
+    if name not in dataset.table.binned:
+        if len(values) > MOST_VALUES:
+            raise InputError(
+                f"Column {name!r} has {len(values):,} values, past the limit of {MOST_VALUES:,} "
+                "for `among`. Leave it out, or, if it holds numbers or times, cut it with `bin`."
+            )
+        return Feature(sql, values.cast(pl.String) if values.dtype == pl.Enum else values)
+    rule, cut_as = dataset.table.binned[name]
+    texts = [] if rule == "q1" else rule.split(",")
+    if dtype in (pl.String, pl.Categorical, pl.Enum):
+        sql = f"CAST({sql} AS {'TIMESTAMP' if cut_as.is_temporal() else 'DOUBLE'})"
+    if not cut_as.is_temporal():
+        return Feature(sql, values, tuple(map(number_literal, texts)))
+    if is_period(rule):
+        edges = period_starts(table, values_to_bin(table, key_alias(name), name)[0], rule)[1:]
+    else:
+        edges = time_edges(texts, cut_as, name)
+    spelled = (time_literal(edges.slice(at, 1), dtype == pl.Date) for at in range(len(edges)))
+    return Feature(sql, values, tuple(spelled))

@@ -1,0 +1,151 @@
+"""Finding the weak slices of one score column and metric, the clearest first.
+
+Every slice that the search could have reached counts in the correction, so a finding holds however
+it was picked, and no rows need to be held out.
+"""
+
+from collections.abc import Iterator, Mapping
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from scoresweep.auditing.gaps import Gap, badness
+from scoresweep.kernels.compiling import Array
+from scoresweep.measuring.measure import measure
+from scoresweep.metrics.registry import Asked
+from scoresweep.options import Grouping
+from scoresweep.progress import announce
+from scoresweep.slicing.plan import SlicePlan
+from scoresweep.slicing.predicates import Feature
+from scoresweep.slicing.screening import Screened, screen, strength_of
+from scoresweep.slicing.subset import INSIDE, Subset
+from scoresweep.statistics.quantiles import normal_quantile
+
+MOST_TRIES = 20  # full tests that may fail before a search ends
+_SLACK = 0.7  # the screen is rough, so it passes this share of the strength that is needed
+_PRICE_OF_A_CONDITION = 0.5  # in normal deviates: of two slices that are as clear, the simpler wins
+_SMALLEST_ERROR = 1e-14
+
+# For each column of a slice, its first and last cohort.
+Slice = tuple[tuple[str, int, int], ...]
+
+
+class Finding(NamedTuple):
+    slice: Slice
+    gap: Gap
+    p_adjusted: float
+    strength: float
+    level: float  # at which bounds hold for all slices at once
+
+
+class Search:
+    def __init__(
+        self, rows: Subset, features: Mapping[str, Feature], plan: SlicePlan, asked: Asked
+    ) -> None:
+        self.rows, self.features, self.plan, self.asked = rows, features, plan, asked
+        self.searches = len(plan.asked) * len(plan.options.score)
+        self.error = 1 - float(plan.options.confidence or 0)
+        self.tests = self.searches * sum(
+            self._slices_of(g, rows.all_rows.size) for g in plan.groupings
+        )
+        self.failed: set[Slice] = set()
+
+    @property
+    def level(self) -> float:
+        return 1 - max(self.error / self.tests, _SMALLEST_ERROR)
+
+    def findings(self) -> Iterator[Finding]:
+        """Each finding's rows are set aside, so the next must be weak without them too."""
+        remaining, groupings = self.rows, self.plan.groupings
+        for found in range(self.plan.limit):
+            announce(f"Searching {self.rows.score} by {self.asked.name}: {found} found")
+            screened = screen(
+                remaining, groupings, self.asked, self.plan.at, self.level, MOST_TRIES
+            )
+            if not found:
+                occupied = (each.occupied for each in screened)
+                self.tests = self.searches * max(sum(map(self._slices_of, groupings, occupied)), 1)
+            finding = self._first_that_holds(remaining, self._candidates(screened))
+            if finding is None:
+                return
+            yield finding
+            if found + 1 < self.plan.limit:
+                remaining = remaining.without(_inside(remaining, finding.slice))
+
+    def _slices_of(self, grouping: Grouping, occupied: float) -> int:
+        """At most how many slices with rows a grouping has, runs of adjacent bands included."""
+        features = [self.features[name] for name in grouping]
+        choices = prod(len(f.values) + f.bands * (f.bands - 1) // 2 for f in features)
+        runs_through_a_cell = prod(max((f.bands + 1) ** 2 // 4, 1) for f in features)
+        return int(min(choices, occupied * runs_through_a_cell))
+
+    def _candidates(self, screened: list[Screened]) -> Iterator[Slice]:
+        least = _SLACK * normal_quantile(np.float64(self.level))
+        ranked = [
+            (
+                strength - _PRICE_OF_A_CONDITION * len(grouping),
+                tuple(zip(grouping, cell, cell, strict=True)),
+            )
+            for grouping, own in zip(self.plan.groupings, screened, strict=True)
+            for strength, cell in zip(own.strength, own.cells.tolist(), strict=True)
+            if strength > least
+        ]
+        ranked.sort(key=lambda pair: -round(pair[0], 6))
+        return (candidate for _, candidate in ranked if candidate not in self.failed)
+
+    def _first_that_holds(self, remaining: Subset, candidates: Iterator[Slice]) -> Finding | None:
+        for _, candidate in zip(range(MOST_TRIES), candidates, strict=False):
+            finding = self._widened(remaining, self._test(remaining, candidate))
+            if self._holds(finding) and remaining is not self.rows:
+                finding = self._test(self.rows, finding.slice)  # type: ignore[union-attr]
+            if self._holds(finding):
+                return finding
+            self.failed.add(candidate)
+        return None
+
+    def _holds(self, finding: Finding | None) -> bool:
+        if finding is None or not finding.p_adjusted <= self.error:
+            return False
+        return min(finding.gap.own["n"][0], finding.gap.other["n"][0]) >= (
+            self.plan.options.min_size or 0
+        )
+
+    def _widened(self, rows: Subset, finding: Finding | None) -> Finding | None:
+        """Take in adjacent bands for as long as that makes the weakness clearer."""
+        while finding is not None:
+            wider = filter(None, (self._test(rows, each) for each in self._wider(finding.slice)))
+            best = max([finding, *wider], key=lambda each: each.strength)
+            if best is finding:
+                break
+            finding = best
+        return finding
+
+    def _wider(self, narrow: Slice) -> Iterator[Slice]:
+        for at, (name, first, last) in enumerate(narrow):
+            for low, high in ((first - 1, last), (first, last + 1)):
+                if low >= 0 and high < self.features[name].bands:
+                    yield (*narrow[:at], (name, low, high), *narrow[at + 1 :])
+
+    def _test(self, rows: Subset, candidate: Slice) -> Finding | None:
+        """The slice against the rest of `rows`, unless it is no worse than that."""
+        inside = _inside(rows, candidate)
+        if inside.all() or not inside.any():
+            return None
+        sides = rows.split(inside), (INSIDE,), rows.score
+        figures = measure(*sides, [self.asked], self.plan.at, self.plan.options, strict=True)
+        gap = Gap(self.asked, figures[1:], figures[:1])
+        value, rest = gap.values
+        if not badness(self.asked, value) > badness(self.asked, rest):
+            return None
+        strength = strength_of(value - rest, *gap.strict_bounds(self.level), self.level)
+        p_adjusted = np.minimum(gap.p() * self.tests, 1.0)
+        return Finding(candidate, gap, p_adjusted.item(), strength.item(), self.level)
+
+
+def _inside(rows: Subset, conditions: Slice) -> Array:
+    inside = np.ones(rows.all_rows.size, bool)
+    for name, first, last in conditions:
+        codes = rows.codes[name]
+        inside &= codes == first if first == last else (codes >= first) & (codes <= last)
+    return inside

@@ -1,0 +1,95 @@
+"""Where does the model fail that nobody thought to look?"""
+
+from collections.abc import Mapping
+from typing import Any, Unpack
+
+import polars as pl
+
+from scoresweep.executors.dataset import Dataset
+from scoresweep.options import Keywords, Names, read_options
+from scoresweep.progress import log
+from scoresweep.slicing.features import load_features
+from scoresweep.slicing.plan import SlicePlan, plan_slices
+from scoresweep.slicing.predicates import Feature, joined
+from scoresweep.slicing.search import Finding, Search
+from scoresweep.slicing.subset import Subset
+from scoresweep.verbs.evaluate import read_thresholds
+
+_BOUNDS = ("difference_lo", "difference_hi")
+_SCHEMA = {
+    **dict.fromkeys(("slice", "score_column", "metric"), pl.String),
+    **dict.fromkeys(("n", "positives"), pl.Int64),
+    **dict.fromkeys(("value", "rest_value", "difference", *_BOUNDS, "p_adjusted"), pl.Float64),
+}
+
+
+def slices(
+    data: Any,
+    *,
+    among: Names | None = None,
+    depth: int = 2,
+    metrics: Names | None = None,
+    at: Any = None,
+    policy: Any = None,
+    limit: int = 10,
+    **keywords: Unpack[Keywords],
+) -> pl.DataFrame:
+    """The parts of the data where the model is worse than on the rest, the clearest first.
+
+    A slice sets a value or a band for up to `depth` of the columns in `among`. It is returned only
+    if it holds up after correcting for every slice that could have been, and if the findings before
+    it do not explain it. `slice` is a predicate for `where`. The metric is `roc_auc` by default.
+
+    >>> from scoresweep.simulate import fraud_scores
+    >>> found = slices(fraud_scores(), label="is_fraud", score="champion", among=["country", "channel"])
+    >>> print(*found["slice"], sep="\\n")
+    "country" = 'GB' AND "channel" = 'app'
+    "country" = 'BR'
+    """
+    options = read_options(keywords)
+    thresholds = read_thresholds(at, policy)
+    options = thresholds.adopt(options, keywords) if thresholds else options
+    plan = plan_slices(
+        options, among=among, depth=depth, limit=limit, metrics=metrics, at=thresholds
+    )
+    dataset, features = load_features(data, plan)
+    with dataset:
+        table = slices_dataset(dataset, features, plan)
+    return table.drop(_BOUNDS) if options.confidence is None else table
+
+
+def slices_dataset(
+    dataset: Dataset, features: Mapping[str, Feature], plan: SlicePlan
+) -> pl.DataFrame:
+    """`slices` on what `load_features` gives."""
+    options = plan.options
+    others = (options.cluster, options.unit, *(plan.at.columns if plan.at else ()))
+    columns = tuple(dict.fromkeys([*plan.among, *filter(None, others)]))
+    found: list[tuple[Finding, str]] = []
+    dropped = {}
+    for score in options.score:
+        rows = Subset(dataset, score, columns)
+        for asked in plan.asked:
+            found += [(each, score) for each in Search(rows, features, plan, asked).findings()]
+        if options.missing == "drop":
+            dropped[score] = int(dataset.dropped((), score)[0])
+    if len(found) >= plan.limit:
+        log.info("The search stopped at %s slices. Raise `limit` to look for more.", plan.limit)
+    found.sort(key=lambda pair: (pair[0].p_adjusted, -pair[0].strength))
+    described = [_row(*pair, features, options.where) for pair in found[: plan.limit]]
+    table = pl.DataFrame(described, _SCHEMA, orient="row")
+    if dropped:
+        lost = [dropped[score] for score in table["score_column"]]
+        table.insert_column(table.get_column_index("value"), pl.Series("dropped", lost, pl.Int64))
+    return table
+
+
+def _row(
+    finding: Finding, score: str, features: Mapping[str, Feature], where: str | None
+) -> tuple[object, ...]:
+    gap = finding.gap
+    conditions = [features[name].condition(first, last) for name, first, last in finding.slice]
+    value, rest, lo, hi = (a.item() for a in (*gap.values, *gap.strict_bounds(finding.level)))
+    names = joined(where, conditions), score, gap.asked.name
+    sizes = gap.own["n"][0], gap.own["positives"][0]
+    return *names, *sizes, value, rest, value - rest, lo, hi, finding.p_adjusted
