@@ -18,6 +18,7 @@ from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.entities import EntityDataset
 from scoresweep.executors.lean_scans import lean_scans
 from scoresweep.executors.memory import MemoryDataset
+from scoresweep.executors.slabs import Mover
 from scoresweep.executors.spark import is_on_spark, load_spark, open_on_spark, refuse_rows
 from scoresweep.executors.threads import ROWS_PER_THREAD
 from scoresweep.options import Options
@@ -27,6 +28,7 @@ from scoresweep.sources import open_table
 from scoresweep.sources.table import Request, Table
 
 ROWS_PER_CHUNK = 1 << 20
+_BATCHES_NOT_WORTH_MOVING = 4
 
 
 def load(
@@ -147,7 +149,7 @@ class _Loader:
 
     def _scanned(self) -> list[Chunk] | None:
         """All chunks, or None as soon as it is clear that they will not fit."""
-        most_rows, seen = self.budget.most_rows(self.threads), 0
+        most_rows, seen, mover = self.budget.most_rows(self.threads), 0, Mover()
 
         def while_they_fit(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
             nonlocal seen
@@ -164,8 +166,13 @@ class _Loader:
                     return
                 yield batch
 
+        def keep(numbered: tuple[int, pl.DataFrame]) -> Chunk:
+            at, batch = numbered
+            chunk = self._clean_scanned(batch)
+            return mover.moved(chunk) if at >= _BATCHES_NOT_WORTH_MOVING else chunk
+
         with closing(self._batches()) as batches:
-            chunks = run_in_threads(self._clean_scanned, while_they_fit(batches), self.threads)
+            chunks = run_in_threads(keep, enumerate(while_they_fit(batches)), self.threads)
         return chunks if seen <= most_rows else None
 
     def _clean_scanned(self, batch: pl.DataFrame) -> Chunk:
