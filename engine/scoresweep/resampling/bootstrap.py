@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from scoresweep.errors import InputError
+from scoresweep.executors.budget import require_memory
 from scoresweep.executors.dataset import Dataset
 from scoresweep.kernels.compiling import Array
 from scoresweep.kernels.redrawing import FUSED
@@ -30,6 +31,7 @@ from scoresweep.resampling.replicates import (
 from scoresweep.resources import run_in_threads
 
 MOST_REPLICATES = 1_000_000
+_BYTES_PER_DISTINCT_ROW, _BYTES_PER_MERGED_ROW = 300, 100
 _STEPS_PER_BLOCK, _VALUES_PER_BLOCK = 1 << 15, 1 << 18
 
 # From values indexed [guard, row, replicate] to a few figures, indexed [figure, row].
@@ -79,16 +81,21 @@ class Bootstrap:
     def _needs_rows(self, by_amount: bool) -> bool:
         return by_amount or len(self.models) > 1 or self.dataset.options.cluster is not None
 
+    def _reserve(self, bytes_per_row: int) -> None:
+        require_memory(self.dataset, bytes_per_row * self.dataset.row_count, "The bootstrap")
+
     def _over_scores(
         self, replicator: type[Replicator], every_score: bool, by_amount: bool
     ) -> pl.DataFrame:
         where, first = (self.dataset, self.grouping), self.models[0].score
-        if issubclass(replicator, FromRows):
-            placings = [units.placed_by_score(*where, model.score) for model in self.models]
-        elif self._needs_rows(by_amount):
-            placings = [units.placed_on_steps(*where, m.score, every_score) for m in self.models]
-        else:
+        by_score = issubclass(replicator, FromRows)
+        if not (by_score or self._needs_rows(by_amount)):
             return units.units_of_sweep(*where, first, every_score)
+        self._reserve(_BYTES_PER_DISTINCT_ROW)
+        if by_score:
+            placings = [units.placed_by_score(*where, model.score) for model in self.models]
+        else:
+            placings = [units.placed_on_steps(*where, m.score, every_score) for m in self.models]
         return units.units_of_rows(*where, first, placings, by_amount)
 
     def _at_thresholds(self, asked: Sequence[Asked], by_amount: bool) -> dict[str, Array]:
@@ -96,6 +103,8 @@ class Bootstrap:
         if not self._needs_rows(by_amount):
             cells = units.units_of_cells(first.evidence, self.dataset.channels)
         else:
+            stay_apart = by_amount or self.dataset.options.cluster is not None
+            self._reserve(_BYTES_PER_DISTINCT_ROW if stay_apart else _BYTES_PER_MERGED_ROW)
             sides = [units.placed_at_thresholds(self.dataset, m.score, m.at) for m in self.models]
             width = len(first.evidence) // self.dataset.cohort_count(self.grouping)
             cells = pl.concat(

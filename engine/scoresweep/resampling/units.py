@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from scoresweep.executors.budget import require_memory
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.ranges import keys_of
 from scoresweep.executors.rows import Channels, Rows, join_rows
@@ -20,6 +21,7 @@ from scoresweep.measuring.thresholds import Thresholds
 from scoresweep.options import Grouping
 
 FLAGGED, PASSED = 0, 1
+_BYTES_PER_STEP = 200
 
 
 class Placing(NamedTuple):
@@ -51,7 +53,9 @@ def units_of_sweep(
     dataset: Dataset, grouping: Grouping, score: str, every_score: bool
 ) -> pl.DataFrame:
     """Either class of each step. Only the steps are held in memory, not the rows."""
-    _, parts = dataset.sweep(grouping, score, _bare_steps, every_score=every_score)
+    totals, parts = dataset.sweep(grouping, score, _bare_steps, every_score=every_score)
+    steps = dataset.row_count if every_score else 2 * totals[dataset.channels.rows, :, 1].sum()
+    require_memory(dataset, _BYTES_PER_STEP * min(steps, dataset.row_count), "The bootstrap")
     cohorts, keys, sums = zip(*parts, strict=True)
     cohort, whole = np.concatenate(cohorts), np.concatenate(sums, axis=1)
     step, label = np.nonzero(whole[0])
