@@ -75,6 +75,24 @@ def test_thresholds_and_operating_points(frame):
     assert_same_from_disk(ss.evaluate, frame, by="g", at=[0.3, 0.6], metrics=metrics, unit="many")
 
 
+@pytest.mark.parametrize(
+    ("verb", "options"),
+    [
+        ("choose", {"maximize": "recall", "subject_to": "precision >= 0.4", "by": "g"}),
+        ("choose", {"maximize": "f1", "per_cohort": True, "by": "g"}),
+        ("choose", {"maximize": "f1", "fold": "c"}),
+        ("audit", {"by": "g", "at": 0.5}),
+        ("audit", {"by": "g"}),
+        ("calibration", {"by": "g"}),
+        ("calibration", {"strategy": "quantile"}),
+        ("drift", {"by": "g", "reference_where": "c = 0", "where": "c > 0"}),
+        ("evaluate", {"by": "g", "interval": "bootstrap", "replicates": 20}),
+    ],
+)
+def test_other_verbs(frame, verb, options):
+    assert_same_from_disk(getattr(ss, verb), frame, **options)
+
+
 @pytest.mark.parametrize("order", [["s"], ["g", "s"], ["y"]])
 def test_sorted_input(frame, order):
     assert_same_from_disk(ss.curve, frame.sort(order), by="g", overall=True)

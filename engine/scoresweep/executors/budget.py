@@ -31,10 +31,15 @@ _PER_ROW_AND_SCORE = 40  # for methods that follow single rows
 _FORMING_ENTITIES = 140
 _LEAST_FOR_WORK = 60_000_000
 
+_COHORTS_SHARE = 0.9  # of the room, at most
 _BUCKET_MARGIN = 2.2  # for chance, ties, and what the allocator keeps between buckets
 _LEAST_BATCH_ROWS, _MOST_BATCH_ROWS = 1 << 13, 1 << 18
 
 _this_thread = threading.local()
+
+
+class TooManyCohortsError(InputError):
+    """Raised as soon as it is clear, which may be before all have been seen."""
 
 
 @dataclass
@@ -122,14 +127,16 @@ class Budget:
         """Whether a column can be numbered in memory even if all its values differ."""
         return rows * (self.held_per_row + _NUMBERING_A_VALUE) < self.room
 
-    def require_cohorts(self, counts: list[int]) -> None:
-        need = self._cohort_bytes(counts)
-        if need > max(0.9 * self.room, _LEAST_FOR_WORK):
-            raise self._refusal(
-                f"Results for {max(counts):,} or more cohorts need",
-                need / 0.9,
-                "take some cohorts at a time with `where`",
-            )
+    def require_cohorts(self, counts: Sequence[int]) -> None:
+        if self._cohort_bytes(counts) > max(_COHORTS_SHARE * self.room, _LEAST_FOR_WORK):
+            raise TooManyCohortsError(self.cohort_refusal(counts))
+
+    def cohort_refusal(self, counts: Sequence[int]) -> InputError:
+        return self._refusal(
+            f"Results for some {float(f'{max(counts):.2g}'):,.0f} cohorts need",
+            self._cohort_bytes(counts) / _COHORTS_SHARE,
+            "take some cohorts at a time with `where`",
+        )
 
     def require_spilling(self) -> None:
         limit, taken = self._sizes

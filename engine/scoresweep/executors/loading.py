@@ -13,7 +13,7 @@ from scoresweep.columns.cleaning import Chunk, Cleaner
 from scoresweep.columns.cohorts import check_groupable
 from scoresweep.columns.request import LABEL, build_request, key_alias
 from scoresweep.errors import InputError
-from scoresweep.executors.budget import Budget
+from scoresweep.executors.budget import Budget, TooManyCohortsError
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.entities import EntityDataset
 from scoresweep.executors.lean_scans import lean_scans
@@ -106,7 +106,10 @@ class _Loader:
         self.expected_rows = cache(table.estimate_rows)
 
     def load(self) -> Dataset:
-        dataset = self._in_memory() or self._on_disk()
+        try:
+            dataset = self._in_memory() or self._on_disk()
+        except TooManyCohortsError:
+            raise self.budget.cohort_refusal(self._count_cohorts()) from None
         self.budget.attach(dataset)
         return dataset
 
@@ -207,6 +210,16 @@ class _Loader:
         with self.table.reading():
             expected = None if self.options.where else self.expected_rows()
             return expected or self.rows.select(pl.len()).collect().item()
+
+    def _count_cohorts(self) -> list[int]:
+        """Roughly, and in next to no memory."""
+        groupings = dict.fromkeys([*self.options.by, *((name,) for name in self.cleaner.keys)])
+        counts = (
+            pl.struct(map(key_alias, grouping)).hash().approx_n_unique().alias(str(at))
+            for at, grouping in enumerate(groupings)
+        )
+        with self.table.reading():
+            return list(self.table.rows.lazy().select(counts).collect().row(0))
 
     def _batches(self) -> Generator[pl.DataFrame, None, None]:
         seen, size = 0, self.budget.batch_rows(self.threads)

@@ -139,7 +139,7 @@ def _open(
 
 def _scan(files: list[File], options: Options, **settings: Any) -> pl.LazyFrame:
     first = files[0]
-    sources: Any = [_address(file, options) for file in files]
+    sources: Any = [file.source for file in files]
     settings |= first.scan_options(options) | {"glob": False, "hive_partitioning": False}
     if first.format == "parquet":
         return pl.scan_parquet(sources, **settings)
@@ -152,15 +152,20 @@ def _scan(files: list[File], options: Options, **settings: Any) -> pl.LazyFrame:
         sources = [first.source.read()]
     if _is_ipc_stream(first):
         return pl.read_ipc_stream(sources[0]).lazy()
+    if _is_read_by_uri(first, options):
+        sources = [Path(_path_in_scan(file, options)).as_uri() for file in files]
     return pl.scan_ipc(sources, **settings)
 
 
-def _address(file: File, options: Options) -> Any:
-    """Polars maps a local Arrow file into memory, unless it is given as a URI."""
+def _is_read_by_uri(file: File, options: Options) -> bool:
+    """Polars maps a whole local Arrow file into memory, unless it is given as a URI."""
     is_mapped = file.format == "ipc" and isinstance(file.source, str) and not file.is_remote
-    if is_mapped and options.memory_limit is not None:
-        return Path(str(file.source)).resolve().as_uri()
-    return file.source
+    return is_mapped and options.memory_limit is not None
+
+
+def _path_in_scan(file: File, options: Options) -> str:
+    path = str(file.source)
+    return os.path.realpath(path) if _is_read_by_uri(file, options) else path
 
 
 def _scan_arrow_in_pieces(file: File, options: Options) -> pl.LazyFrame:
@@ -226,7 +231,7 @@ def _part(group: list[_Opened], key_texts: dict[str, pl.Series], options: Option
             if os.sep != "/"
             else pl.col(PATH)
         )
-        known = [str(_address(file, options)).replace(os.sep, "/") for file in files]
+        known = [_path_in_scan(file, options).replace(os.sep, "/") for file in files]
         texts = {
             name: pl.Series([one.keys[name] for one in group], dtype=pl.String) for name in keys
         }

@@ -1,0 +1,130 @@
+"""Reading the limit, and refusing what cannot be done within it."""
+
+import os
+import re
+
+import numpy as np
+import polars as pl
+import pytest
+
+import scoresweep as ss
+from scoresweep import resources
+from scoresweep.executors.loading import load
+from scoresweep.executors.memory import MemoryDataset
+from scoresweep.options import read_options
+
+ROWS = 300_000
+COLUMNS = {"label": "y", "score": "s"}
+
+
+@pytest.fixture(scope="module")
+def frame():
+    random = np.random.default_rng(0)
+    scores = {name: random.random(ROWS) for name in "st"}
+    return pl.DataFrame({"y": random.random(ROWS) < 0.3, **scores, "id": np.arange(ROWS)})
+
+
+@pytest.mark.parametrize(
+    ("given", "size"),
+    [
+        ("2GB", 2 * 10**9),
+        ("700 mb", 7 * 10**8),
+        ("1.5G", 15 * 10**8),
+        ("512MiB", 2**29),
+        ("3000000", 3 * 10**6),
+        (2e9, 2 * 10**9),
+    ],
+)
+def test_sizes(given, size):
+    assert resources.read_memory_limit(given) == size
+
+
+@pytest.mark.parametrize(
+    "given", ["lots", "2", 700, "-1GB", "0GB", "1,5GB", "", True, float("nan")]
+)
+def test_bad_sizes(given):
+    with pytest.raises(ss.InputError, match="such as 700MB"):
+        ss.evaluate({"y": [0, 1], "s": [0, 1]}, **COLUMNS, memory_limit=given)
+
+
+@pytest.mark.parametrize("file", ["slice/memory.max", "memory/memory.limit_in_bytes"])
+def test_default_limit_heeds_the_control_groups_above(tmp_path, monkeypatch, file):
+    contents = {
+        "proc/self/cgroup": "0::/slice/job\n",
+        "proc/meminfo": "MemTotal: 9000000 kB\nMemAvailable: 8000000 kB\n",
+        "groups/slice/job/memory.max": "max\n",
+        f"groups/{file}": "1000000000\n",
+    }
+    for name, text in contents.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(resources, "_PROC", tmp_path / "proc")
+    monkeypatch.setattr(resources, "_CGROUP", tmp_path / "groups")
+    monkeypatch.setattr(resources, "_memory_quota", resources._memory_quota.__wrapped__)
+    assert resources.default_memory_limit() == 0.8e9
+
+
+def test_spills_without_being_asked_when_memory_is_short(frame, monkeypatch):
+    assert isinstance(load(frame, read_options(COLUMNS)), MemoryDataset)
+    monkeypatch.setattr(resources, "default_memory_limit", lambda: 10e6)
+    with load(frame, read_options(COLUMNS)) as dataset:
+        assert not dataset.holds_rows
+
+
+def test_rows_of_an_open_dataset_count_against_the_next(frame):
+    options = read_options(COLUMNS | {"memory_limit": "400MB"})
+    rows = pl.concat([frame] * 5).lazy()
+    with load(rows, options) as first, load(rows, options) as second:
+        assert second._budget.room == first._budget.room - 9 * 5 * ROWS
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+@pytest.mark.parametrize(
+    ("verb", "options", "subject"),
+    [
+        ("compare", {"score": ["s", "t"]}, "A paired test"),
+        ("evaluate", {"per": "id"}, "`per`"),
+        ("evaluate", {"cluster": "id"}, "`cluster`"),
+        ("evaluate", {"by": "id"}, "some 300,000 cohorts"),
+    ],
+)
+def test_refusal_names_a_limit_that_is_enough(frame, lazy, verb, options, subject):
+    data, options = frame.lazy() if lazy else frame, COLUMNS | options
+    with pytest.raises(ss.InputError, match=subject) as refusal:
+        getattr(ss, verb)(data, **options, memory_limit="10MB")
+    enough = re.search(r"about (\S+) of memory", str(refusal.value))[1]
+    assert len(getattr(ss, verb)(data, **options, memory_limit=enough))
+
+
+def test_missing_temp_dir(frame, tmp_path):
+    with pytest.raises(ss.InputError, match=r"Cannot use .*absent for temporary files"):
+        ss.evaluate(frame, **COLUMNS, memory_limit="1MB", temp_dir=tmp_path / "absent")
+
+
+def test_environment_is_left_as_it_was(frame, monkeypatch):
+    monkeypatch.setenv("POLARS_CSV_CHUNK_SIZE", "123456")
+    before = dict(os.environ)
+    ss.evaluate(frame.lazy(), **COLUMNS, memory_limit="1MB")
+    assert dict(os.environ) == before
+
+
+def test_arrow_files_and_streams_under_a_limit(frame, tmp_path):
+    expected = ss.evaluate(frame, **COLUMNS)["roc_auc"].item()
+    for day, half in enumerate(frame.iter_slices(ROWS // 2)):
+        (folder := tmp_path / "a #%41" / f"day={day}").mkdir(parents=True)
+        half.write_ipc(folder / "part.arrow")
+    frame.write_ipc_stream(tmp_path / "rows.arrows")
+    frame.write_ipc(tmp_path / "rows.arrow")
+    with (
+        (tmp_path / "rows.arrows").open("rb") as stream,
+        (tmp_path / "rows.arrow").open("rb") as file,
+    ):
+        for data in (tmp_path / "rows.arrows", stream, file):
+            result = ss.evaluate(data, **COLUMNS, memory_limit="1MB")
+            assert result["roc_auc"].item() == pytest.approx(expected, rel=1e-12)
+    by_day = ss.evaluate(tmp_path / "a #%41/../a #%41", **COLUMNS, by="day", memory_limit="1MB")
+    assert by_day["n"].to_list() == [ROWS, ROWS // 2, ROWS // 2]
+
+    (tmp_path / "cut.arrows").write_bytes((tmp_path / "rows.arrows").read_bytes()[:100_000])
+    with pytest.raises(ss.InputError, match=r"cut\.arrows"):
+        ss.evaluate(tmp_path / "cut.arrows", **COLUMNS, memory_limit="1MB")
