@@ -25,7 +25,6 @@ from scoresweep.metrics.registry import (
 from scoresweep.options import Grouping
 from scoresweep.statistics.mover import mover_ratio
 from scoresweep.statistics.poisson import poisson_interval
-from scoresweep.statistics.quantiles import normal_quantile
 from scoresweep.statistics.weighted_mean import MeanSums, mean_interval
 
 _CELLS = 2 * calibration.MEAN_SUMS
@@ -134,12 +133,10 @@ def ratio_interval(figures: pl.DataFrame, asked: Asked, level: float) -> tuple[A
     seen = positives.mass, *poisson_interval(positives.mass, positives.square, light, level)
     quotient, (lo, hi) = negatives.total / positives.mass, mover_ratio(*spare, *seen)
     own = positives.total / positives.mass
-    variance = np.maximum(
-        positives.second - own * (2 * positives.first - own * positives.square), 0
-    )
-    half = normal_quantile(np.asarray(level)) * np.sqrt(variance) / positives.mass
-    most = 1 / np.maximum(own + quotient - np.hypot(quotient - lo, half), 0)
-    least = 1 / (own + quotient + np.hypot(hi - quotient, half))
+    # A few positives say little of how much their scores vary.
+    own_lo, own_hi = mean_interval(*positives, 1.0, level)
+    most = 1 / np.maximum(own + quotient - np.hypot(quotient - lo, own - own_lo), 0)
+    least = 1 / (own + quotient + np.hypot(hi - quotient, own_hi - own))
     return np.where(positives.mass > 0, least, 0.0), np.where(positives.mass > 0, most, 1 / lo)
 
 
