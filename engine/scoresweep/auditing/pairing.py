@@ -101,7 +101,7 @@ def _spelled(value: Any) -> str:
 
 
 def _equal_to(column: pl.Series, value: Any) -> pl.Series:
-    """A value may be typed as text, as on the command line, or be a number where a file has text."""
+    """A value may be text, as on the command line, or a number where a file has text."""
     texts, spelled = as_text(column), _spelled(value)
     matches = column.is_null() if value is None else (texts == spelled).fill_null(False)
     if not matches.any() and value is not None:

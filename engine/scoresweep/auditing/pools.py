@@ -8,11 +8,14 @@ import numpy as np
 import polars as pl
 
 from scoresweep.auditing.pairing import Pairing, running_sums
+from scoresweep.executors.budget import require_memory
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.rows import Rows
 from scoresweep.executors.steps import Steps
 from scoresweep.kernels import pools
 from scoresweep.kernels.compiling import Array
+
+_BYTES_PER_PIVOT = 250
 
 
 class Pivots(NamedTuple):
@@ -43,6 +46,7 @@ def gather_pool(dataset: Dataset, pairing: Pairing, score: str) -> Pool:
     # Entities are formed anew for each grouping, so a stratum's are not those of its cohorts.
     is_whole = pairing.in_pool.all() and not (pairing.is_named or dataset.options.per)
     pivots, sums = (_swept if is_whole else _tallied)(dataset, pairing, score)
+    require_memory(dataset, _BYTES_PER_PIVOT * len(pivots.keys), "The AUC of a union of cohorts")
     mass, square, offsets = sums[0], sums[dataset.channels.square], pivots.offsets
     places = np.empty((len(mass), 2, 4))
     for label in range(2):

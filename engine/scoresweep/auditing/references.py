@@ -44,7 +44,8 @@ def find_gaps(
 
     if pairing.is_named:
         width = len(own) // len(pairing.stratum)
-        other = own[pairing.partners().gather(cohort) * width + np.arange(len(own)) % width]
+        rows = pairing.partners().gather(cohort) * width + np.arange(len(own)) % width
+        other = own.select(pl.all().gather(rows))
     else:
         other = _summed(own, pairing).hstack(columns(aucs.reference) if aucs else [])
         if options.cluster is not None:

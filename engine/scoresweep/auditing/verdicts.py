@@ -20,7 +20,7 @@ FIGURES = ("value", "reference_value", "difference", "ratio")
 def describe_gaps(
     gaps: Mapping[str, Gap], tolerances: Mapping[str, Tolerance], judged: Array, confidence: float
 ) -> pl.DataFrame:
-    """The figures of each metric in turn, with what `conclude` needs. Only `judged` rows are tested.
+    """Each metric's figures in turn, with what `conclude` needs. Only `judged` rows are tested.
 
     Metrics such as `recall` and `fnr` make the same test, which is counted once.
     """

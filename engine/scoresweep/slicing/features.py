@@ -15,7 +15,7 @@ from scoresweep.slicing.plan import SlicePlan
 from scoresweep.slicing.predicates import Feature, identifier, number_literal, time_literal
 from scoresweep.sources import is_database, open_table
 from scoresweep.sources.spelling import is_missing
-from scoresweep.sources.table import Column, Table
+from scoresweep.sources.table import Column, Kind, Table
 
 DEFAULT_BANDS = "q5"
 FEW_NUMBERS = 12  # so many distinct numbers are searched one by one
@@ -84,11 +84,11 @@ def _ordered_in_disguise(data: Any, table: Table, plan: SlicePlan) -> list[str]:
 
     rows = table.rows.lazy()
     likely = looking_ordered(rows.head(_SAMPLE_ROWS), texts)
-    untyped = [name for name in likely if _opens(data, name, plan.options, parse=False)]
+    untyped = [name for name in likely if _is_read_as("number", data, name, plan.options)]
     return [
         name
         for name in looking_ordered(rows, untyped)
-        if name in bins or _opens(data, name, plan.options, parse=True)
+        if name in bins or _is_read_as("ordered", data, name, plan.options)
     ]
 
 
@@ -100,18 +100,16 @@ def _looks_ordered(texts: pl.Series) -> pl.Series:
     return numeric.fill_null(True) if numeric.all() else numeric | is_missing(texts)
 
 
-def _opens(data: Any, name: str, options: Options, *, parse: bool) -> bool:
-    """Whether `where` takes the column for a number, or, with `parse`, all its values can be read."""
-    column = Column(name, "ordered" if parse else "text", "among")
-    probing = options if parse else replace(options, where=f"{identifier(name)} >= 0")
+def _is_read_as(kind: Kind, data: Any, name: str, options: Options) -> bool:
+    """Only a column without a type turns into a "number". "ordered" tries all its values too."""
     try:
-        table = open_table(data, {"value": column}, probing)
-        if parse:
-            with table.reading():
+        table = open_table(data, {"value": Column(name, kind, "among")}, options)
+        with table.reading():
+            if kind == "ordered":
                 table.rows.lazy().select(pl.col("value").null_count()).collect()
+            return table.rows.collect_schema()["value"] not in (pl.String, pl.Categorical)
     except InputError:
         return False
-    return True
 
 
 def _feature(dataset: Dataset, table: Table, name: str, dtype: pl.DataType) -> Feature:

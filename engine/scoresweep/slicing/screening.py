@@ -117,7 +117,7 @@ def _by_auc(rows: Subset, level: float) -> Judge:
 
 
 def _auc_strength(sums: Array, whole: Array, level: float) -> Array:
-    """From sums indexed [column, label, cell]. The rest's placements vary as those of all rows do."""
+    """From sums indexed [column, label, cell]. The rest is taken to vary as all rows do."""
     strength = np.zeros(sums.shape[2])
     testable = np.flatnonzero((sums[slicing.MASS] > 0).all(axis=0))
     sums = sums[..., testable]

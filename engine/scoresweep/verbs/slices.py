@@ -41,7 +41,8 @@ def slices(
     it do not explain it. `slice` is a predicate for `where`. The metric is `roc_auc` by default.
 
     >>> from scoresweep.simulate import fraud_scores
-    >>> found = slices(fraud_scores(), label="is_fraud", score="champion", among=["country", "channel"])
+    >>> among = ["country", "channel", "amount"]
+    >>> found = slices(fraud_scores(), label="is_fraud", score="champion", among=among)
     >>> print(*found["slice"], sep="\\n")
     "country" = 'GB' AND "channel" = 'app'
     "country" = 'BR'
