@@ -120,7 +120,12 @@ class Policy(Thresholds):
 def load_policy(policy: FilePath | Policy) -> Policy:
     """Read a file that `choose` saved. A policy that is already loaded is returned as it is.
 
-    >>> load_policy("policy.json").sql()  # doctest: +SKIP
+    >>> import tempfile
+    >>> from scoresweep import choose
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     data, path = {"y": [1, 0], "champion": [0.75, 0.25]}, f"{folder}/policy.json"
+    ...     _ = choose(data, label="y", score="champion", save=path)
+    ...     load_policy(path).sql()
     '"champion" >= 0.75e0'
     """
     if isinstance(policy, Policy):
