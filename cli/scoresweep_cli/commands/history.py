@@ -1,0 +1,41 @@
+from typing import Any
+
+import click
+
+import scoresweep
+from scoresweep_cli import flags
+from scoresweep_cli.command import command, option
+from scoresweep_cli.emit import KEYS, emit
+
+SHOWN = (
+    *("n", "positives", "roc_auc", "average_precision", "precision", "recall", "fpr"),
+    *("value", "difference", "verdict", "failed"),
+)
+
+
+@command("history runs", "history runs --result gates --last 30 -o gates.csv")
+@click.argument("runs", metavar="OUTPUT", type=click.Path(readable=False))
+@option("--result", metavar="NAME", help="metrics, gates, or a table of the job. Default: metrics.")
+@option("--last", metavar="N", type=click.IntRange(min=1), help="Read only the latest runs.")
+@flags.output(database=False)
+def history(runs: str, **options: Any) -> None:
+    """The runs of a nightly job as one table.
+
+    OUTPUT is the job's output folder. The table on the screen starts with the latest run; files and
+    other formats start with the oldest.
+    """
+    import polars as pl
+
+    result = scoresweep.history(runs, **options)
+
+    def by_cohort(rows: pl.DataFrame) -> pl.DataFrame:
+        """Each cohort's runs together, so that a change catches the eye."""
+        end = rows.get_column_index("score_column") if "score_column" in rows else 0
+        place = pl.int_range(pl.len())
+        cohort = place.min().over([pl.nth(at) for at in range(1, end + 1)] or pl.lit(0))
+        return rows.sort(cohort, place, descending=[False, True])
+
+    is_usual = any(name in result for name in ("roc_auc", "gate"))
+    emit(
+        result, columns=SHOWN if is_usual else None, keys=("run_id", "gate", *KEYS), view=by_cohort
+    )

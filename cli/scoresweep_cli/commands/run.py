@@ -1,0 +1,64 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from scoresweep_cli import flags, process
+from scoresweep_cli.command import command, option
+from scoresweep_cli.emit import emit, fail, tell
+
+
+@command("run job.toml", "run job.toml --run-id 2025-03-31 --no-report", "run job.toml --check")
+@click.argument("job", metavar="JOB", type=click.Path(readable=False))
+@option("--run-id", metavar="ID", help="Names the run. Default: today's date, less the job's lag.")
+@option(
+    "--output",
+    metavar="FOLDER",
+    type=click.Path(readable=False),
+    help="Keep the runs here, and not where the job says.",
+)
+@option("--report/--no-report", help="Whether to write report.html, whatever the job says.")
+@option("--check", is_flag=True, help="Only check the job file. No data is read.")
+@flags.shared(only=("threads", "memory_limit", "temp_dir"))
+@flags.quiet
+def run(job: str, check: bool = False, run_id: str | None = None, **options: Any) -> None:
+    """The nightly job, from a TOML file, with gates.
+
+    Writes one folder for each run. The exit code is 1 if a gate fails. `scoresweep init` writes a
+    first JOB.
+    """
+    from scoresweep.jobs.document import read_document
+
+    _size_thread_pools(read_document(Path(job).expanduser()) | options)
+    from scoresweep.jobs.digests import summarize_gates
+    from scoresweep.verbs import run as verb
+
+    if check:
+        with verb.planned(job, run_id, options):
+            tell(f"{job} is a valid job.")
+        return
+    done = verb.run(job, run_id=run_id, **options)
+    gates = summarize_gates(done.gates)
+    for gate in gates:
+        counts = ", ".join(f"{rows:,} {verdict}" for verdict, rows in gate.verdicts.items() if rows)
+        tell(f"{'passed' if gate.passed else 'FAILED'}  {gate.name}  ({counts})")
+    failed = done.gates.filter("failed")
+    if len(failed):
+        tell("")
+        figures = ("n", "positives", "value", "reference_value", "difference", "verdict")
+        shown = [name for name in figures if failed[name].count()]
+        keys = [name for name in ("gate", "score_column") if failed[name].count()]
+        emit(failed.drop("metric", "bound", "on_inconclusive", "failed"), columns=shown, keys=keys)
+    tell(*([""] if gates else []), f"Wrote {done.shown_folder}.")
+    if not done.passed:
+        lost = sum(not gate.passed for gate in gates)
+        fail(
+            " ".join([*([f"{lost} of {len(gates)} gates failed."] if lost else []), *done.failures])
+        )
+
+
+def _size_thread_pools(settings: dict[str, Any]) -> None:
+    """The job's own limits count as the flags do. Faulty ones are reported by the job's check."""
+    threads = settings.get("threads")
+    if isinstance(threads, int) and threads > 0:
+        process.size_thread_pools({"threads": threads})

@@ -1,0 +1,1 @@
+"""Comparing the scores of two data sets, without labels."""

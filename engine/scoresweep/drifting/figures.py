@@ -1,0 +1,145 @@
+"""The drift of each cohort, from one sweep and one count of the rows."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from scoresweep.drifting import distances
+from scoresweep.errors import InputError
+from scoresweep.executors.dataset import Dataset
+from scoresweep.executors.rows import Rows
+from scoresweep.executors.steps import Steps
+from scoresweep.kernels.compiling import Array
+from scoresweep.kernels.confusion import count_bands
+from scoresweep.kernels.quantile_cuts import cut_positives
+from scoresweep.measuring.evidence import gather_evidence
+from scoresweep.measuring.thresholds import MOST_CELLS, Thresholds
+from scoresweep.metrics.summary import Summary
+from scoresweep.options import Grouping
+from scoresweep.progress import announce
+from scoresweep.statistics.arrays import Interval
+
+FLAG_RATE_CHANGE = "flag_rate_change"
+FIGURES = ("ks", "psi", FLAG_RATE_CHANGE)
+NEW, REFERENCE = 0, 1  # the labels of the two sources
+_SIZES, _SHARES = ("_size", "_reference_size"), ("_shares", "_reference_shares")
+_FLAG_RATES = "flag_rate", "reference_flag_rate"
+
+
+@dataclass(frozen=True)
+class _Reducer:
+    bins: int
+
+    def __call__(self, steps: Steps) -> tuple[tuple[Array, Array, Array], Array]:
+        cuts = np.zeros((len(steps.cohort), self.bins - 1), np.uint64)
+        mass, rows = steps.sums[0], steps.sums[steps.channels.rows]
+        cut_positives(mass, rows, steps.key, steps.offsets, steps.above[0], steps.totals[0], cuts)
+        return Summary().reduce(steps), cuts
+
+
+def measure_drift(
+    dataset: Dataset, grouping: Grouping, score: str, bins: int, at: Thresholds | None
+) -> pl.DataFrame:
+    """A row for each cohort and threshold. Columns that start with `_` serve `drift_bounds`."""
+    announce(f"Comparing {score} with the reference")
+    cohorts, channels = dataset.cohort_count(grouping), dataset.channels
+    if cohorts * bins > MOST_CELLS:
+        raise InputError(
+            f"{cohorts:,} cohorts with {bins:,} bins each pass the limit of {MOST_CELLS:,} bins in "
+            "all. Ask for fewer `bins` or fewer cohorts."
+        )
+    # A cut is a reference score. Those are the positives, whose steps are never merged.
+    totals, parts = dataset.sweep(grouping, score, _Reducer(bins))
+    cuts = np.zeros((cohorts, bins - 1), np.uint64)
+    summary = Summary().finish(_keeping(parts, cuts), totals, channels, dataset.scales[score])
+    add = partial(_add_to_bins, np.maximum.accumulate(cuts, axis=1))
+    cells = dataset.tally(
+        grouping, score, add, cohorts * bins * 2 * channels.cells, channels.cell_type
+    )
+    binned = channels.settle(cells)[0].reshape(cohorts, bins, 2)
+
+    rows = totals[channels.rows].astype(np.int64)
+    for side, name in ((NEW, "the data"), (REFERENCE, "the reference")):
+        if not rows[:, side].any():
+            raise InputError(f"There are no rows with a score {score!r} in {name}.")
+    on_both_sides = np.where(rows.all(axis=1), 1.0, np.nan)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        shares = [binned[..., side] / totals[0, :, side, None] for side in (NEW, REFERENCE)]
+        sizes = totals[0] ** 2 / _squares(dataset, grouping, score, totals)
+        ks = np.maximum(np.asarray(summary["_ks"]), summary["_ks_below"]) * on_both_sides
+        columns = {
+            "cohort": np.arange(cohorts),
+            "n": rows[:, NEW],
+            "reference_n": rows[:, REFERENCE],
+            "ks": ks,
+            "p": distances.ks_p(ks, *sizes.T),
+            "psi": distances.psi(shares[0], shares[1], *rows.T) * on_both_sides,
+            **dict(zip(_SIZES, sizes.T.copy(), strict=True)),
+        }
+    if dataset.options.missing == "drop":
+        columns["dropped"] = dataset.dropped(grouping, score)
+    figures = pl.DataFrame(columns, nan_to_null=True).with_columns(
+        *map(pl.Series, _SHARES, shares),
+        note=pl.when(n=0, reference_n=0)
+        .then(pl.lit("no rows"))
+        .when(n=0)
+        .then(pl.lit("only in the reference"))
+        .when(reference_n=0)
+        .then(pl.lit("not in the reference")),
+    )
+    return (
+        figures if at is None else _with_flag_rates(figures, at.confusion(dataset, grouping, score))
+    )
+
+
+def drift_bounds(figures: pl.DataFrame, name: str, confidence: float) -> Interval:
+    """Bounds on one of `FIGURES` for each row, at any level; NaN where it is undefined."""
+
+    def arrays(names: Iterable[str]) -> list[Array]:
+        return [figures[column].to_numpy() for column in names]
+
+    value, size, other_size = arrays([name, *_SIZES])
+    if name == "ks":
+        lo, hi = distances.ks_bounds(value, size, other_size, confidence)
+    elif name == "psi":
+        shares, other = arrays(_SHARES)
+        lo, hi = distances.psi_bounds(shares, other, size, other_size, confidence)
+    else:
+        share, other = arrays(_FLAG_RATES)
+        lo, hi = distances.change_bounds(share, other, size, other_size, confidence)
+    return np.minimum(lo, value), np.maximum(hi, value)
+
+
+def _keeping(
+    parts: Iterable[tuple[tuple[Array, Array, Array], Array]], cuts: Array
+) -> Iterable[tuple[Array, Array, Array]]:
+    """Pass on each block's summary, and put its cuts into `cuts`."""
+    for summary, own in parts:
+        segment, place = np.nonzero(own)
+        cuts[summary[0][segment], place] = own[segment, place]
+        yield summary
+
+
+def _add_to_bins(cuts: Array, rows: Rows, cells: Array) -> None:
+    count_bands(*rows, cuts, cells)
+
+
+def _squares(dataset: Dataset, grouping: Grouping, score: str, totals: Array) -> Array:
+    """The summed squared mass of the independent units: rows, or under `cluster` whole clusters."""
+    if dataset.options.cluster is None:
+        return totals[dataset.channels.square]
+    from scoresweep.metrics.units import subdivided
+
+    crossed, owner = subdivided(dataset, grouping, dataset.options.cluster)
+    masses = gather_evidence(dataset, crossed, score, [], None)["fp", "tp"].cast(pl.Float64)
+    return np.stack([np.bincount(owner, m.to_numpy() ** 2, totals.shape[1]) for m in masses], 1)
+
+
+def _with_flag_rates(figures: pl.DataFrame, counts: pl.DataFrame) -> pl.DataFrame:
+    new, old = (pl.col(a) / (pl.col(a) + pl.col(b)) for a, b in (("fp", "tn"), ("tp", "fn")))
+    rates = dict(zip((*_FLAG_RATES, FLAG_RATE_CHANGE), (new, old, new - old), strict=True))
+    shown = counts.select("threshold", **{name: r.fill_nan(None) for name, r in rates.items()})
+    return figures[counts["cohort"]].hstack(shown)

@@ -1,0 +1,1 @@
+"""Gates: checks on figures, with verdicts that allow for sampling noise."""

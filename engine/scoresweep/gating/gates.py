@@ -1,0 +1,175 @@
+"""A `[[gate]]` of a job file, checked."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from scoresweep.columns.scale import read_threshold
+from scoresweep.decisions.checks import Check, parse_check
+from scoresweep.errors import InputError, listing, suggestion
+from scoresweep.gating.verdicts import OnInconclusive
+from scoresweep.jobs.placeholders import BASELINE, PREVIOUS
+from scoresweep.measuring.intervals import is_estimate
+from scoresweep.measuring.measure import require_threshold
+from scoresweep.measuring.results import grouping_name
+from scoresweep.measuring.thresholds import Fixed, Thresholds
+from scoresweep.metrics.registry import Asked, ask
+from scoresweep.options import OVERALL, Grouping, Names, Options, column_names
+from scoresweep.verbs.drift import FIGURES, Drift
+
+GATE_KEYS = {
+    "check": str,
+    "name": str,
+    "grouping": Names,
+    "score": Names,
+    "at": int | float | str,
+    "against": str,
+    "relative": bool,
+    "on_inconclusive": OnInconclusive,
+}
+TALLIES = ("n", "positives", "dropped")
+DRIFT = "drift."
+
+
+@dataclass(frozen=True)
+class Gate:
+    """With `against`, the check is on the difference from the baseline's or a run's figure."""
+
+    name: str
+    check: Check  # its name is the figure's column
+    asked: Asked | None  # None for a tally of rows, and for drift
+    is_drift: bool
+    grouping: Grouping
+    scores: tuple[str, ...]
+    threshold: int | None  # the one of the job's thresholds to judge at; None for each
+    against: str | None
+    relative: bool
+    on_inconclusive: str
+
+    @property
+    def metric(self) -> str:
+        return DRIFT * self.is_drift + self.check.name
+
+    @property
+    def run(self) -> str | None:
+        """`PREVIOUS` or the id of the run to compare with, if any."""
+        return None if self.against == BASELINE else self.against
+
+
+def read_gate(
+    table: Mapping[str, Any], options: Options, at: Thresholds | None, drift: Drift | None
+) -> Gate:
+    """Check a gate's table, whose keys have their types, against the rest of the job."""
+    if "check" not in table:
+        raise InputError('A gate needs `check`, such as check = "roc_auc >= 0.9".')
+    check, against = parse_check(table["check"], "check"), table.get("against")
+    name, asked = check.name.lower(), None
+    is_drift = name.startswith(DRIFT) or (name in FIGURES and name != "ks")
+    if is_drift:
+        name = name.removeprefix(DRIFT)
+        if drift is None:
+            raise InputError(f"{name!r} needs a [drift] table, which names the reference.")
+        if against is not None:
+            raise InputError("Drift is measured against its own reference: leave out `against`.")
+        drift.require_figure(name)
+        options, at = drift.options, drift.at
+    elif options.label is None and options.labels is None:
+        raise InputError(f"{name!r} needs `label`. Without it, gate on {DRIFT}ks or {DRIFT}psi.")
+    elif name not in TALLIES:
+        asked = ask(check.name, options)
+        require_threshold([asked], at)
+        name = asked.name
+    elif name == "dropped" and options.missing != "drop":
+        raise InputError('Rows are dropped only with missing = "drop".')
+    elif table["check"].strip().endswith("%") and not table.get("relative"):
+        raise InputError(f"{name!r} counts rows. A percentage needs `against` and relative = true.")
+
+    gate = Gate(
+        table.get("name") or _default_name(table),
+        Check(name, check.operator, check.bound),
+        asked,
+        is_drift,
+        _grouping(table.get("grouping"), options),
+        _scores(table.get("score"), options, against),
+        _threshold(table.get("at"), at),
+        against,
+        table.get("relative", False),
+        table.get("on_inconclusive", "estimate"),
+    )
+    _check_comparison(gate, options)
+    return gate
+
+
+def has_moving_bins(grouping: Grouping, options: Options) -> bool:
+    """Whether the cohorts are quantiles or periods, which differ from run to run."""
+    rules = (str(options.bin[name]).strip() for name in grouping if name in options.bin)
+    return any(re.fullmatch(r"q\d+|\d+[a-z]+", rule, re.IGNORECASE) for rule in rules)
+
+
+def _default_name(table: Mapping[str, Any]) -> str:
+    words = {"against": "against", "score": "for", "at": "at", "grouping": "by"}
+    name = " ".join(table["check"].split())
+    for key, word in words.items():
+        if (value := table.get(key, "overall")) != "overall":
+            name += f" {word} {','.join(value) if isinstance(value, list) else value}"
+    return name
+
+
+def _grouping(given: Names | None, options: Options) -> Grouping:
+    known = {grouping_name(grouping): grouping for grouping in (*options.by, OVERALL)}
+    if not given:
+        return OVERALL
+    name = given if isinstance(given, str) else ",".join(given)
+    for grouping in known.values():
+        if sorted(grouping) == sorted(part.strip() for part in name.split(",")):
+            return grouping
+    if name not in known:
+        raise InputError(f"`by` has no grouping {name!r}. {suggestion(name, known)}")
+    return known[name]
+
+
+def _scores(given: Names | None, options: Options, against: str | None) -> tuple[str, ...]:
+    judged = options.score[1:] if against == BASELINE else options.score
+    scores = column_names("score", given) if given else judged
+    for name in scores:
+        if name not in options.score:
+            raise InputError(f"The job has no score {name!r}. {suggestion(name, options.score)}")
+    if not scores or not set(scores) <= set(judged):
+        raise InputError(
+            f"The baseline is the first of the job's `score` columns, {options.score[0]!r}, and the "
+            "gate needs another to judge against it."
+        )
+    return scores
+
+
+def _threshold(given: object, at: Thresholds | None) -> int | None:
+    if given is None:
+        return None
+    known = at.values if isinstance(at, Fixed) else ()
+    if read_threshold(given) not in known:
+        has = listing([str(value) for value in known]) or "none"
+        raise InputError(f"A gate's `at` picks one of the job's thresholds, which are: {has}.")
+    return known.index(read_threshold(given))
+
+
+def _check_comparison(gate: Gate, options: Options) -> None:
+    if gate.relative and gate.run is None:
+        raise InputError(f'`relative` needs against = "{PREVIOUS}" or the id of a run.')
+    if gate.relative and gate.asked and gate.asked.metric.limits[0] < 0:
+        raise InputError(f"{gate.metric!r} can be negative, so it has no relative change.")
+    if gate.against == BASELINE and not (gate.asked and is_estimate(gate.asked)):
+        raise InputError(f"{gate.metric!r} cannot be compared between score columns.")
+    if gate.run is not None and has_moving_bins(gate.grouping, options):
+        raise InputError(
+            "Quantile and period bins differ from run to run, so their cohorts cannot be matched. "
+            "Give `bin` fixed edges."
+        )
+    if gate.against is not None and gate.asked and not gate.relative:
+        least, most = gate.asked.metric.limits
+        is_worse_below = gate.asked.metric.higher_is_better is not False
+        if gate.check.is_floor and is_worse_below and gate.check.bound >= (most - least) / 2 > 0:
+            raise InputError(
+                f"With `against`, the check is on the difference, which {gate.check.bound:g} is "
+                f'far too large for. To allow a loss of 0.01, write "{gate.metric} >= -0.01".'
+            )

@@ -1,0 +1,80 @@
+"""Reading a job file, and checking the keys and types of its tables."""
+
+import datetime
+import inspect
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, get_type_hints
+
+import msgspec
+
+from scoresweep.errors import InputError, suggestion
+
+FORMAT_VERSION = 1
+MOST_BYTES = 1_000_000
+Hints = Mapping[str, Any]
+
+
+def read_document(path: Path) -> dict[str, Any]:
+    """The tables of a job file, as typed. A date that was typed without quotes becomes text."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(MOST_BYTES + 1)
+        if len(content) > MOST_BYTES:
+            raise InputError(f"{str(path)!r} is too large for a job file. Is it the data?")
+        document = msgspec.toml.decode(content.decode("utf-8-sig"))
+    except OSError as error:
+        raise InputError(
+            f"Cannot read the job file {str(path)!r}: {error.strerror}. `scoresweep init` writes one."
+        ) from None
+    except UnicodeDecodeError:
+        raise InputError(f"The job file {str(path)!r} is not UTF-8 text. Save it so.") from None
+    except msgspec.DecodeError as error:
+        raise InputError(
+            f"The job file {str(path)!r} is not valid TOML: {error}. Text goes in straight quotes, "
+            "and a path with backslashes in single ones."
+        ) from None
+    refuse_newer(document.get("format_version"), FORMAT_VERSION, f"The job file {str(path)!r}")
+    return msgspec.to_builtins(document, builtin_types=[datetime.time])  # type: ignore[no-any-return]
+
+
+def refuse_newer(version: object, ours: int, subject: str) -> None:
+    if isinstance(version, int) and version > ours:
+        raise InputError(
+            f"{subject} has format version {version}, and this scoresweep reads up to {ours}. "
+            "Upgrade scoresweep."
+        )
+
+
+def keywords_of(verb: Callable[..., Any], without: Collection[str] = ()) -> dict[str, Any]:
+    """A verb's own options, with their types."""
+    hints, parameters = get_type_hints(verb), inspect.signature(verb).parameters.values()
+    names = (each.name for each in parameters if each.kind is each.KEYWORD_ONLY)
+    return {name: hints[name] for name in names if name not in without}
+
+
+def check_table(table: Any, hints: Hints, outer: Collection[str] = ()) -> None:
+    """Require known keys with values of their types. `outer` are the keys of the top level."""
+    if not isinstance(table, dict):
+        raise InputError("This must be a table, with its keys on the lines below its heading.")
+    for key, value in table.items():
+        if key in outer and key not in hints:
+            raise InputError(f"{key!r} is a key of the whole job: move it above the first [table].")
+        if key not in hints:
+            raise InputError(f"There is no key {key!r}. {suggestion(key, hints)}")
+        # A type that msgspec cannot express is left to the verb, which checks its own options.
+        with suppress(TypeError):
+            try:
+                msgspec.convert(value, hints[key], dec_hook=lambda kind, value: value)
+            except msgspec.ValidationError as error:
+                raise InputError(f"The key {key!r} has a wrong value. {error}.") from None
+
+
+@contextmanager
+def within(place: str) -> Iterator[None]:
+    """Say in an `InputError` where in the job file it arose."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"In {place}: {error}") from None

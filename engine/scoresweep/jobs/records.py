@@ -1,0 +1,136 @@
+"""What a run says about itself in `summary.json`, and finding the runs in a folder."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import polars as pl
+
+from scoresweep.decisions.rules import as_text
+from scoresweep.errors import InputError
+from scoresweep.jobs.document import refuse_newer
+from scoresweep.progress import log
+
+FORMAT, FORMAT_VERSION = "scoresweep-run", 1
+SUMMARY = "summary.json"
+_DATED = re.compile(r"(?:[A-Za-z_-]*?)(\d{4})-?(0[1-9]|1[0-2])-?([0-3]\d)((?:\W|[T_]).*)?")
+
+
+class Input(msgspec.Struct):
+    """One reading of data."""
+
+    role: str
+    origin: str
+    files: list[str]
+    rows: int
+    facts: dict[str, int]
+
+
+class GateSummary(msgspec.Struct):
+    name: str
+    passed: bool
+    rows: int
+    failed: int
+    verdicts: dict[str, int]
+
+
+class Stamp(msgspec.Struct, kw_only=True):
+    """The part of a summary that other runs read."""
+
+    format: str
+    format_version: int
+    run_id: str
+    first_started_at: datetime  # a rerun keeps its place in the history
+    files: list[str]
+    noise: dict[str, Any]  # the options on which the bounds from `evidence.parquet` depend
+
+
+class Summary(Stamp, kw_only=True):
+    scoresweep_version: str
+    passed: bool
+    started_at: datetime
+    previous_run: str | None
+    job: str
+    options: dict[str, Any]
+    inputs: list[Input]
+    gates: list[GateSummary]
+    seconds: dict[str, float]
+
+
+class _Version(msgspec.Struct):
+    format: str
+    format_version: int
+
+
+class StoredRun(NamedTuple):
+    folder: Path
+    stamp: Stamp
+
+    @property
+    def run_id(self) -> str:
+        return self.folder.name
+
+    def table(self, name: str) -> pl.DataFrame | None:
+        """One of the run's results, if it has that one."""
+        path = self.folder / f"{name}.parquet"
+        if path.name not in self.stamp.files:
+            return None
+        try:
+            return pl.read_parquet(path, glob=False, hive_partitioning=False)
+        except (OSError, pl.exceptions.PolarsError):
+            raise InputError(
+                f"{str(path)!r} is missing or damaged. Run {self.run_id!r} again, or remove its folder."
+            ) from None
+
+
+def read_run(folder: Path) -> StoredRun | None:
+    """The run in a folder, or None if scoresweep did not write the folder."""
+    try:
+        content = (folder / SUMMARY).read_bytes()
+        version = msgspec.json.decode(content, type=_Version)
+        if version.format != FORMAT:
+            return None
+        refuse_newer(version.format_version, FORMAT_VERSION, f"The run {str(folder)!r}")
+        return StoredRun(folder, msgspec.json.decode(content, type=Stamp))
+    except (FileNotFoundError, NotADirectoryError, PermissionError, msgspec.DecodeError):
+        return None
+
+
+def list_runs(output: Path) -> list[StoredRun]:
+    """The runs in `output`, oldest first."""
+    runs = []
+    for folder in output.iterdir() if output.is_dir() else ():
+        if folder.name.startswith("."):
+            continue
+        if run := read_run(folder):
+            runs.append(run)
+        elif (folder / "junit.xml").exists():
+            log.warning("Passed over %s, whose %s is missing or damaged.", folder, SUMMARY)
+    return sorted(runs, key=lambda run: place_of(run.run_id, run.stamp.first_started_at))
+
+
+def place_of(run_id: str, first_started_at: datetime) -> tuple[str, str, datetime]:
+    """What orders runs: the date in the id, so that a backfill finds its place, or else the time."""
+    if dated := _DATED.fullmatch(run_id):
+        return "-".join(dated.groups()[:3]), dated[4] or "", first_started_at
+    return str(first_started_at.date()), "", first_started_at
+
+
+def with_run_id(table: pl.DataFrame, run_id: str) -> pl.DataFrame:
+    """The table with `run_id` in front. A cohort column of that name gives way."""
+    ids = pl.repeat(run_id, len(table), eager=True).alias("run_id")
+    return pl.DataFrame([ids, *(c.alias("by_run_id") if c.name == "run_id" else c for c in table)])
+
+
+def stack_results(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """Tables whose columns may differ, as one. A column whose types do not mix becomes text."""
+    types: dict[str, set[pl.DataType]] = {}
+    for frame in frames:
+        for name, dtype in frame.schema.items():
+            types.setdefault(name, set()).update([] if dtype == pl.Null else [dtype])
+    mixed = {n for n, own in types.items() if len(own) > 1 and not all(t.is_numeric() for t in own)}
+    alike = (pl.DataFrame([as_text(c) if c.name in mixed else c for c in f]) for f in frames)
+    return pl.concat(alike, how="diagonal_relaxed")

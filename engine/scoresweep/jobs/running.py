@@ -1,0 +1,231 @@
+"""Doing a checked job: reading once, and writing each result into the run's draft."""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from scoresweep import __version__
+from scoresweep.errors import InputError, suggestion
+from scoresweep.executors.dataset import Dataset
+from scoresweep.executors.loading import load
+from scoresweep.gating.evidence import EarlierRun, Measured, noise_options
+from scoresweep.gating.table import gates_table
+from scoresweep.gating.trials import Court
+from scoresweep.jobs import records
+from scoresweep.jobs.digests import junit_xml, summarize_gates, summary_markdown
+from scoresweep.jobs.folder import drafting, exclusively, require_replaceable
+from scoresweep.jobs.measuring import measure_drift, measure_metrics
+from scoresweep.jobs.placeholders import BASELINE, PREVIOUS, RUN_ID, Placeholders
+from scoresweep.jobs.plan import Job
+from scoresweep.jobs.records import StoredRun, list_runs, place_of, stack_results
+from scoresweep.jobs.trends import gated_history
+from scoresweep.output.files import check_destination, write_text
+from scoresweep.output.tables import write_table
+from scoresweep.sources.warehouse.secrets import HIDDEN, redact
+
+EVIDENCE = "evidence"
+
+
+@dataclass
+class Runner:
+    """One run of a job. After `run`, `tables` and `failures` hold its outcome."""
+
+    job: Job
+    job_file: str
+    placeholders: Placeholders
+    tables: dict[str, pl.DataFrame] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)  # of sections, by name
+    inputs: list[records.Input] = field(default_factory=list)
+    seconds: dict[str, float] = field(default_factory=dict)
+    started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+    @property
+    def run_id(self) -> str:
+        return self.placeholders.run_id
+
+    @property
+    def passed(self) -> bool:
+        return not (self.failures or self.tables["gates"]["failed"].any())
+
+    def run(self) -> None:
+        output = self.job.output
+        _make_output(output, self.job.inputs)
+        with exclusively(output):
+            replaced = require_replaceable(output / self.run_id)
+            first_started_at = replaced.stamp.first_started_at if replaced else self.started_at
+            others = [run for run in list_runs(output) if run.run_id != self.run_id]
+            place = place_of(self.run_id, first_started_at)
+            before = [r for r in others if place_of(r.run_id, r.stamp.first_started_at) < place]
+            earlier = self._earlier_runs(others, before)
+        with drafting(output, self.run_id) as draft:
+            with self._timing("total"):
+                self._write_results(draft, earlier, before)
+            self._write_digests(draft, first_started_at, before)
+        if self.job.database is not None:
+            self.job.database.write(self.tables, self.run_id)
+
+    def _earlier_runs(
+        self, others: list[StoredRun], before: list[StoredRun]
+    ) -> dict[str, EarlierRun]:
+        known = {run.run_id: run for run in others} | {PREVIOUS: run for run in before[-1:]}
+        wanted = {
+            g.run or PREVIOUS for g in self.job.gates if g.run or (g.grouping and not g.is_drift)
+        }
+        for name in wanted - known.keys() - {PREVIOUS}:
+            advice = suggestion(name, [PREVIOUS, BASELINE, *reversed(known)])
+            raise InputError(
+                f"`against` names no other run in {str(self.job.output)!r}: {name!r}. {advice}"
+            )
+        tables = {name: known[name].table(EVIDENCE) for name in wanted & known.keys()}
+        return {
+            name: EarlierRun(known[name].run_id, table, known[name].stamp.noise)
+            for name, table in tables.items()
+            if table is not None
+        }
+
+    def _write_results(
+        self, draft: Path, earlier: dict[str, EarlierRun], before: list[StoredRun]
+    ) -> None:
+        job, dataset = self.job, None
+        measured: Measured = {}
+        drifted: Measured = {}
+        if job.drift is not None:  # first, so that its rows are released before the others are read
+            with self._timing("drift"), job.drift.load(job.data) as both:
+                self._note_input("drift", both)
+                self.tables["drift"], drifted = measure_drift(job, both)
+            del both
+        with ExitStack() as stack:
+            if job.asked is not None:
+                with self._timing("read"):
+                    dataset = stack.enter_context(self._load())
+                self._note_input("data", dataset)
+                with self._timing("metrics"):
+                    self.tables["metrics"], measured = measure_metrics(job, dataset)
+                    write_table(
+                        stack_results(list(measured.values())), draft / f"{EVIDENCE}.parquet"
+                    )
+                self._write_sections(draft, dataset)
+            with self._timing("gates"):
+                court = Court(job.options, job.at, dataset, measured, drifted, earlier)
+                self.tables["gates"] = gates_table(job.gates, court)
+            if job.report and dataset is not None:
+                with self._timing("report"):
+                    write_text(self._report(dataset, before), draft / "report.html")
+        for name, table in self.tables.items():
+            write_table(table, draft / f"{name}.parquet")
+
+    def _load(self) -> Dataset:
+        job, sections = self.job, self.job.sections.values()
+        columns = [*(job.at.columns if job.at else ()), *(c for s in sections for c in s.columns)]
+        needs = [section.needs_rows for section in sections]
+        needs += ["A gate against the baseline" for g in job.gates if g.against == BASELINE]
+        return load(job.data, job.options, columns, needs_rows=next(filter(None, needs), None))
+
+    def _write_sections(self, draft: Path, dataset: Dataset) -> None:
+        for name, section in self.job.sections.items():
+            with self._timing(name):
+                outcome = section.work(dataset)
+                if isinstance(outcome.table, pl.DataFrame):
+                    self.tables[name] = outcome.table
+                else:
+                    write_table(outcome.table, draft / f"{name}.parquet")
+                for file, write in outcome.files.items():
+                    write(draft / file)
+                if outcome.failure:
+                    self.failures[name] = outcome.failure
+
+    def _report(self, dataset: Dataset, before: list[StoredRun]) -> str:
+        from scoresweep.verbs.report import report_html
+
+        job, gates = self.job, self.tables["gates"]
+        typed = {
+            key: self._shown(job.typed.get(key)) for key in ("where", "query", "table", "labels")
+        }
+        return report_html(
+            dataset,
+            replace(job.options, **typed),
+            at=job.at,
+            title=job.title or f"Run {self.run_id}",
+            data=self._shown(job.typed["data"]),
+            metrics=self.tables["metrics"],
+            compare=self.tables.get("compare"),
+            audit=self.tables.get("audit"),
+            gates=gates if job.gates else None,
+            history=gated_history(job.gates, before, self.run_id, gates),
+        )
+
+    def _write_digests(
+        self, draft: Path, first_started_at: datetime, before: list[StoredRun]
+    ) -> None:
+        gates, reasons = self.tables["gates"], list(self.failures.values())
+        junit = junit_xml(self.run_id, gates, self.failures, self.seconds["total"])
+        write_text(junit, draft / "junit.xml")
+        write_text(summary_markdown(self.run_id, self.tables, reasons), draft / "summary.md")
+        summary = records.Summary(
+            format=records.FORMAT,
+            format_version=records.FORMAT_VERSION,
+            run_id=self.run_id,
+            first_started_at=first_started_at,
+            files=sorted([records.SUMMARY, *(path.name for path in draft.iterdir())]),
+            noise=noise_options(self.job.options),
+            scoresweep_version=__version__,
+            passed=self.passed,
+            started_at=self.started_at,
+            previous_run=before[-1].run_id if before else None,
+            job=self.job_file,
+            options=_without_credentials(self.job.typed),
+            inputs=self.inputs,
+            gates=summarize_gates(gates),
+            seconds=self.seconds,
+        )
+        text = msgspec.json.format(msgspec.json.encode(summary)).decode()
+        write_text(text + "\n", draft / records.SUMMARY)
+
+    def _note_input(self, role: str, dataset: Dataset) -> None:
+        hide, table = self.placeholders.hide, dataset.table
+        # The report and a saved policy name the origin too.
+        dataset.table = table = replace(table, origin=hide(table.origin))
+        files = [hide(name) for name in table.files]
+        self.inputs.append(
+            records.Input(role, table.origin, files, dataset.row_count, dict(table.facts))
+        )
+
+    def _shown(self, typed: Any) -> Any:
+        """A value with the run's id filled in, but nothing from the environment."""
+        if isinstance(typed, list):
+            return [self._shown(part) for part in typed]
+        return typed and typed.replace(RUN_ID, self.run_id)
+
+    @contextmanager
+    def _timing(self, step: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds[step] = round(time.perf_counter() - start, 4)
+
+
+def _make_output(output: Path, inputs: list[Any]) -> None:
+    try:
+        output.mkdir(parents=True, exist_ok=True)
+    except (FileExistsError, NotADirectoryError, PermissionError) as error:
+        raise InputError(f"Cannot keep runs in {str(output)!r}: {error.strerror}.") from None
+    check_destination(output / "metrics.parquet", inputs)
+
+
+def _without_credentials(value: Any, key: str = "") -> Any:
+    """The job as typed, less any password that was typed into it."""
+    if isinstance(value, dict):
+        if key == "storage_options":
+            return dict.fromkeys(value, HIDDEN)
+        return {name: _without_credentials(part, name) for name, part in value.items()}
+    if isinstance(value, list):
+        return [_without_credentials(part) for part in value]
+    if isinstance(value, float) and abs(value) == float("inf"):
+        return str(value)
+    return redact(value) if isinstance(value, str) else value

@@ -1,0 +1,47 @@
+"""The runs of a nightly job as one table."""
+
+from pathlib import Path
+
+import polars as pl
+
+from scoresweep.errors import InputError, suggestion
+from scoresweep.jobs.records import list_runs, stack_results, with_run_id
+from scoresweep.output.files import FilePath
+
+_NOT_RESULTS = ("evidence", "curve")  # one is private to the gates, and the other too long to stack
+
+
+def history(runs: FilePath, *, result: str | None = None, last: int | None = None) -> pl.DataFrame:
+    """One result of every run in a job's `output` folder, oldest first, with `run_id` in front.
+
+    `result` is "metrics", "gates" or the name of a table of the job, such as "drift". A column that
+    some runs lack is null there. `last` keeps so many of the latest runs.
+
+    >>> history("runs", result="gates", last=30).filter("failed")  # doctest: +SKIP
+    """
+    folder = Path(runs).expanduser()
+    if last is not None and not (isinstance(last, int) and last >= 1):
+        raise InputError(f"`last` is a whole number from 1 up, not {last!r}.")
+    stored = list_runs(folder)[-(last or 0) :]
+    if not stored:
+        raise InputError(
+            f"There are no runs in {str(folder)!r}. Give the `output` folder of a job."
+        )
+    files = {Path(name) for run in stored for name in run.stamp.files}
+    known = sorted({file.stem for file in files if file.suffix == ".parquet"} - {*_NOT_RESULTS})
+    result = result or ("metrics" if "metrics" in known else "drift")
+    if result not in known:
+        raise InputError(f"These runs have no result {result!r}. {suggestion(result, known)}")
+    tables = ((run.table(result), run.run_id) for run in stored)
+    frames = [with_run_id(table, run_id) for table, run_id in tables if table is not None]
+    stacked = stack_results(frames)
+    # Whichever run brought a cohort column, it belongs before `score_column`.
+    ends = (
+        frame.columns[: frame.get_column_index("score_column")]
+        for frame in frames
+        if "score_column" in frame
+    )
+    order = dict.fromkeys(
+        [*(name for keys in ends for name in keys), *frames[-1].columns, *stacked.columns]
+    )
+    return pl.DataFrame([stacked[name] for name in order])
