@@ -85,7 +85,7 @@ def test_rows_of_an_open_dataset_count_against_the_next(frame):
         ("compare", {"score": ["s", "t"]}, "A paired test"),
         ("evaluate", {"per": "id"}, "`per`"),
         ("evaluate", {"cluster": "id"}, "`cluster`"),
-        ("evaluate", {"by": "id"}, "some 300,000 cohorts"),
+        ("evaluate", {"by": "id"}, "some (28|29|30|31|32)0,000 cohorts"),
     ],
 )
 def test_refusal_names_a_limit_that_is_enough(frame, lazy, verb, options, subject):

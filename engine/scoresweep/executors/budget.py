@@ -134,7 +134,7 @@ class Budget:
     def cohort_refusal(self, counts: Sequence[int]) -> InputError:
         return self._refusal(
             f"Results for some {float(f'{max(counts):.2g}'):,.0f} cohorts need",
-            self._cohort_bytes(counts) / _COHORTS_SHARE,
+            1.1 * self._cohort_bytes(counts) / _COHORTS_SHARE,  # the counts are estimates
             "take some cohorts at a time with `where`",
         )
 

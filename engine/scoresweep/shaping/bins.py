@@ -89,7 +89,8 @@ def resolve_rule(table: Table, alias: str, name: str, rule: Any, options: Option
     rows = counted_values(table, alias, name, options)
     with table.reading():
         size = len(table.rows) if isinstance(table.rows, pl.DataFrame) else table.estimate_rows()
-        gaps = quantile_gaps(rows, bins, size)
+        # Rows of unknown number are never all held at once.
+        gaps = quantile_gaps(rows, bins, size if options.memory_limit is None else None)
     roundest = _roundest_time if dtype.is_temporal() else _roundest_number
     return ",".join(roundest(gap["below"], gap["above"]) for gap in gaps.iter_slices(1)) or "q1"
 
