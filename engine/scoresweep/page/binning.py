@@ -37,12 +37,11 @@ def distribution(points: pl.DataFrame, scores: Array, *, log: bool) -> pl.DataFr
 
     `scores` are known scores from the first flagged to the last. They set the range.
     """
-    if log:
-        scores = np.log10(np.maximum(scores, LOWEST_LOG_SCORE))
+    scores = np.log10(scores.clip(LOWEST_LOG_SCORE)) if log else scores.clip(-1e300, 1e300)
     first, last = (scores[0], scores[-1]) if len(scores) else (0.0, 0.0)
-    # The first score needs a bin of its own width, which for a few levels is the gap between them.
-    step = (last / 2 - first / 2) * 2 / min(SCORE_BINS, max(len(scores) - 1, 1)) or -1.0
-    first -= step if not log or first < 0 else 0
+    step = (last - first) / min(SCORE_BINS, max(len(scores) - 1, 1)) or -1.0
+    if len(scores) < 2 or abs(scores[1] - first) >= abs(step) / 2:
+        first -= step  # a lone first score needs a bin with a width
     threshold = pl.col("threshold")
     position = threshold.clip(LOWEST_LOG_SCORE).log10() if log else threshold
     edge = position.clip(*sorted([first, last + step]))
@@ -86,6 +85,6 @@ def reliability(points: pl.DataFrame, options: Options) -> pl.DataFrame:
 
 def _last_of_each(points: pl.DataFrame, progress: pl.Expr, bins: int) -> pl.DataFrame:
     """Each curve's first point, and its last one in each of `bins` equal parts of `progress`."""
-    part, curve = (progress * bins - 1e-9).floor(), pl.col("curve")
+    part, curve = (progress * bins - 1e-9).floor().clip(0), pl.col("curve")
     is_last = part.ne_missing(part.shift(-1)) | curve.ne_missing(curve.shift(-1))
     return points.filter(is_last | curve.ne_missing(curve.shift(1)))

@@ -16,7 +16,7 @@ from scoresweep.options import Options
 from scoresweep.output.escape import printable
 from scoresweep.page import findings, tables, wording
 from scoresweep.page.binning import share_level
-from scoresweep.page.figures import history_figure
+from scoresweep.page.figures import history_figure, line_key
 from scoresweep.page.gathering import Cohorts, Model
 from scoresweep.page.payload import build_payload
 from scoresweep.sources.warehouse.secrets import redact
@@ -111,15 +111,13 @@ def _histories(history: pl.DataFrame | None) -> Iterator[tuple[str, pl.DataFrame
     if history is None or history.is_empty():
         return
     runs = history["run_id"].unique(maintain_order=True).tail(MOST_HISTORY_RUNS)
-    end = history.get_column_index("score_column")
-    start = history.get_column_index("grouping") if "grouping" in history else end
-    line = [pl.nth(at) for at in range(start, end + 1)]
+    line = line_key(history).alias("_line")
     recent = history.filter(pl.col("run_id").is_in(runs.implode()))
-    for (metric,), rows in recent.group_by("metric", maintain_order=True):
-        latest = pl.struct(pl.col("value").last().over(line), *line).rank("dense")
-        ranks = rows.select(latest).to_series()
+    for rows in recent.partition_by("metric"):
+        latest = pl.struct(pl.col("value").last().over(line), line).rank("dense")
+        ranks = rows.select(latest).to_series().cast(pl.Int64)
         count, half = ranks.n_unique(), MOST_HISTORY_LINES // 2
-        caption = str(metric)
+        caption = str(rows["metric"][0])
         if count > MOST_HISTORY_LINES:
             caption += f": the {half} lowest and {half} highest of {count:,} lines"
         yield caption, rows.filter((ranks <= half) | (ranks > count - half))

@@ -129,13 +129,11 @@ def _forest(result: pl.DataFrame, column: str) -> Figure:
     result = result.with_columns(_row=labels.cast(pl.Enum(distinct)).to_physical())
     series = [
         Series(
-            str(name),
+            rows["score_column"][0],
             {"row": (rows["_row"] + 0.6 * ((place + 0.5) / models - 0.5)).to_list()}
             | _with_reach(rows, column),
         )
-        for place, ((name,), rows) in enumerate(
-            result.group_by("score_column", maintain_order=True)
-        )
+        for place, rows in enumerate(result.partition_by("score_column"))
     ]
     rows = {
         "label": [plain(label or "All cases") for label in distinct],
@@ -178,17 +176,22 @@ def _labels(result: pl.DataFrame, keys: list[str]) -> list[str]:
 
 def _split(result: pl.DataFrame, *more: str) -> Iterator[tuple[str, pl.DataFrame]]:
     """The rows of each cohort and model, under a name that tells them apart."""
-    end = result.get_column_index("score_column")
-    start = result.get_column_index("grouping") if "grouping" in result else end
-    named = ["score_column", *(key for key in more if key in result and result[key].n_unique() > 1)]
-    keys = [pl.nth(at) for at in range(start, end)] + [pl.col(key) for key in named]
-    if (count := result.select(keys).n_unique()) > MOST_SERIES:
+    named = [key for key in more if key in result and result[key].n_unique() > 1]
+    lines = result.select(_line=pl.struct(line_key(result).alias("_key"), *named))
+    if (count := lines.n_unique()) > MOST_SERIES:
         raise InputError(
             f"The result has {counted(count, 'line')} to draw, and a plot shows up to "
             f"{MOST_SERIES}. Filter it first."
         )
-    for _, rows in result.group_by(keys, maintain_order=True):
-        yield _labels(rows.head(1), named)[0], rows
+    for rows in result.hstack(lines).partition_by("_line", include_key=False):
+        yield _labels(rows.head(1), ["score_column", *named])[0], rows
+
+
+def line_key(result: pl.DataFrame) -> pl.Expr:
+    """The columns that say which cohort and model a row is of, as one."""
+    end = result.get_column_index("score_column")
+    start = result.get_column_index("grouping") if "grouping" in result else end
+    return pl.struct(pl.nth(at) for at in range(start, end + 1))
 
 
 def _observed(rows: pl.DataFrame) -> dict[str, Any]:

@@ -81,18 +81,18 @@ def on_cohorts(model: Model, cohorts: Cohorts, audit: pl.DataFrame | None) -> It
         is_doubtful = row["roc_auc_most"] is not None and not is_clear
         yield Finding(
             "warning" if is_clear else "plain",
-            f"The weakest cohort is {row['grouping']}: {row['name']}.",
+            f"The weakest cohort is {row['name']} ({row['grouping']}).",
             f"There {model.score} has an AUC of {estimate(row, 'roc_auc')}, against "
             f"{decimal(overall)} overall."
             + (f" Among {cohorts.total:,} cohorts, that could be chance." if is_doubtful else ""),
         )
     if audit is not None and len(worse := audit.filter(verdict="worse")):
-        names = dict.fromkeys(map(": ".join, zip(*name_cohorts(worse)[:2], strict=True)))
+        names = dict.fromkeys(map("{1} ({0})".format, *name_cohorts(worse)[:2]))
         more = " and others" if len(names) > MOST_NAMED else ""
         yield Finding(
             "warning",
             f"The audit finds {counted(len(names), 'cohort')} treated worse.",
-            f"Beyond chance and tolerance: {'; '.join(list(names)[:MOST_NAMED])}{more}.",
+            f"Beyond chance and tolerance: {', '.join(list(names)[:MOST_NAMED])}{more}.",
         )
 
 

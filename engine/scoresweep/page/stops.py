@@ -28,7 +28,7 @@ class Bands:
 
     channels: Channels
     sums: Array  # indexed [channel, curve, stop, label]
-    scores: Array  # indexed [curve, stop]
+    scores: Array  # indexed [curve, stop]; zero unless the scores are probabilities
     are_probabilities: bool
 
     @classmethod
@@ -80,11 +80,13 @@ def count_bands(
     cells = dataset.tally(grouping, score, add, places * (2 * channels.cells + 1) + 1, np.float64)
     sums = channels.settle(cells[: -places - 1]).reshape(channels.size, curves, -1, 2)
     scale = dataset.scales[score]
+    are_probabilities = scale.is_float and not scale.lower_is_positive and cells[-1] == 0
+    scores = np.where(are_probabilities, cells[-places - 1 : -1], 0).reshape(curves, -1)
     return Bands(
         channels,
         np.insert(sums, 0, 0, axis=2),
-        np.insert(cells[-places - 1 : -1].reshape(curves, -1), 0, 0, axis=1),
-        scale.is_float and not scale.lower_is_positive and cells[-1] == 0,
+        np.insert(scores, 0, 0, axis=1),
+        are_probabilities,
     )
 
 

@@ -21,8 +21,8 @@ _HEADINGS = {
     "fpr": "FPR",
 }
 _METRICS = {"roc_auc": "ROC AUC", "fpr": "FPR", "fnr": "FNR", "flag_rate": "flag rate"}
-_COMPARED = ("baseline", "baseline_value", "difference", "p_adjusted", "verdict")
-_AUDITED = ("reference_value", "difference", "ratio", "p_adjusted", "verdict")
+_COMPARED = ("metric", "value", "baseline", "baseline_value", "difference", "p_adjusted")
+_AUDITED = ("value", "reference_value", "difference", "ratio", "p_adjusted")
 
 
 class Cell(NamedTuple):
@@ -44,6 +44,7 @@ def gates_table(gates: pl.DataFrame) -> Table:
     about = "A check passes or fails when its whole interval lies on one side of the limit."
     keys = {"grouping", *name_cohorts(gates.head(MOST_ROWS))[2]}
     columns = [c for c in gates.columns if c not in keys and not c.endswith(("_lo", "_hi"))]
+    columns.sort(key=lambda name: name not in ("check", "verdict"))
     return _table("gates", "Gates", about, gates, columns)
 
 
@@ -52,7 +53,7 @@ def compare_table(compare: pl.DataFrame) -> Table:
         "Each model against the baseline, on the same cases. Inconclusive means that the "
         "difference could be chance, not that there is none."
     )
-    columns = ("metric", "score_column", "value", *_COMPARED)
+    columns = ("score_column", "verdict", *_COMPARED)
     return _table("comparison", "Model comparison", about, compare, columns)
 
 
@@ -63,7 +64,11 @@ def audit_table(audit: pl.DataFrame) -> Table:
         f"gap beyond both chance and tolerance, and are listed. {cleared:,} are within tolerance. "
         f"{len(audit) - len(flagged) - cleared:,} cannot be judged, which does not clear them."
     )
-    columns = ("score_column", "metric", "threshold", "value", *_AUDITED)
+    varying = [name for name in ("score_column", "threshold") if name in audit]
+    if varying[1:] and len(settings := audit.select(varying).unique()) == 1:
+        score, threshold = (printable(str(value)) for value in settings.row(0))
+        about, varying = f"For {score} at {threshold}. {about}", []
+    columns = ("metric", "verdict", *varying, *_AUDITED)
     return _table("audit", "Cohort audit", about, flagged, columns)
 
 
