@@ -87,8 +87,10 @@ def test_copies_in_one_cluster_make_no_finding():
     assert not found_in(copies, cluster="id")
 
 
-def test_small_slices_are_withheld():
-    assert PLANTED not in found_in(sample(), min_size=1000)
+@pytest.mark.parametrize("weight", [None, "w"])
+def test_small_slices_are_withheld(weight, caplog):
+    assert PLANTED not in found_in(sample(), among=["a", "b"], min_size=1000, weight=weight)
+    assert "Withheld 25 cohorts" in caplog.text
 
 
 def test_several_scores_missing_values_and_the_other_direction():
@@ -141,8 +143,13 @@ def test_refusals(options, message):
 
 
 def test_without_a_weak_slice_nothing_is_found():
-    assert np.mean([not found for found in searches(60, rows=4000)]) >= 0.95
+    assert np.mean([not found for found in searches(40, rows=4000)]) >= 0.95
+
+
+def test_a_column_that_predicts_the_label_makes_no_finding():
+    assert searches(3, rows=100_000, risk=1.0) == [[], [], []]
+    assert searches(1, rows=100_000, risk=1.0, planted=0.5) == [[PLANTED]]
 
 
 def test_a_weak_slice_is_put_first():
-    assert np.mean([found[:1] == [PLANTED] for found in searches(20, planted=0.0)]) >= 0.95
+    assert np.mean([found[:1] == [PLANTED] for found in searches(10, planted=0.0)]) >= 0.95

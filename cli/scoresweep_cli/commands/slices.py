@@ -37,7 +37,7 @@ def slices(data: Any, **options: Any) -> None:
     """
     from scoresweep_cli.terminal.findings import slice_findings, slices_verdict
 
-    result = scoresweep.slices(data, **options)  # type: ignore[operator]
+    result = scoresweep.slices(data, **options)
     output = click.get_current_context().ensure_object(Output)
     is_read = output.format == "table"
     if is_read:

@@ -90,4 +90,4 @@ def _pooled(pairing: Pairing, cohorts: Array, whole: Array, mass: Array) -> Arra
     known = np.isfinite(cohorts)
     total = pairing.sum_of_others(np.where(known, cohorts, 0) * mass)
     with np.errstate(invalid="ignore"):
-        return np.fmax(total / pairing.sum_of_others(known * mass), whole)  # type: ignore[no-any-return]
+        return np.fmax(total / pairing.sum_of_others(known * mass), whole)

@@ -86,7 +86,7 @@ def _evidence(wins: Array, positives: _Class, negatives: _Class) -> Array:
         def variance(own: _Class, mean: Array) -> Array:
             square, first, second = own.moments
             spread = np.maximum(second - mean * (2 * first - mean * square), 0)
-            return spread / pairs / pairs * unbiasing(own.rows)  # type: ignore[no-any-return]
+            return spread / pairs / pairs * unbiasing(own.rows)
 
         variances = (
             variance(positives, (1 - auc) * negatives.mass),

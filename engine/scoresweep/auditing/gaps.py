@@ -98,7 +98,7 @@ class Gap(NamedTuple):
             step /= 2
             lo, hi = self.strict_bounds(1 - 2 * ndtr(-(z + step)))
             z += step * ((lo > 0) | (hi < 0))
-        return 2 * ndtr(-z)  # type: ignore[no-any-return]
+        return 2 * ndtr(-z)
 
 
 def floats(column: pl.Series) -> Array:
@@ -112,4 +112,4 @@ def badness(asked: Asked, values: Array) -> Array:
     if asked.metric.limits[0] < 0:
         return np.abs(values - IDEALS[asked.name])
     with np.errstate(divide="ignore"):
-        return np.abs(np.log(values))  # type: ignore[no-any-return]
+        return np.abs(np.log(values))

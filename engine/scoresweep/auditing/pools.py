@@ -27,7 +27,7 @@ class Pivots(NamedTuple):
     @property
     def offsets(self) -> Array:
         """Where each stratum's places begin."""
-        return 2 * self.starts + np.arange(len(self.starts))  # type: ignore[no-any-return]
+        return 2 * self.starts + np.arange(len(self.starts))
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def gather_pool(dataset: Dataset, pairing: Pairing, score: str) -> Pool:
         own[:, pools.PLACED_BELOW] = running_sums(placed, offsets)[1] + placed / 2
 
     def total(per_place: Array, axis: int = 0) -> Array:
-        return np.add.reduceat(per_place, offsets[:-1], axis)  # type: ignore[no-any-return]
+        return np.add.reduceat(per_place, offsets[:-1], axis)
 
     placement = places[..., pools.PLACEMENT]
     moments = np.array([total(square * placement**power) for power in range(3)])

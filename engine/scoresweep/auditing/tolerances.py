@@ -23,7 +23,7 @@ class Tolerance(NamedTuple):
     def covers(self, lo: Array, hi: Array) -> Array:
         """Whether a range of ratios, or of differences, lies within it. A tie does."""
         least, most = (self.size, 1 / self.size) if self.is_ratio else (-self.size, self.size)
-        return np.logical_and(lo >= least - TOLERANCE, hi <= most + TOLERANCE)  # type: ignore[no-any-return]
+        return np.logical_and(lo >= least - TOLERANCE, hi <= most + TOLERANCE)
 
 
 def default_tolerance(name: str, least: float) -> Tolerance:

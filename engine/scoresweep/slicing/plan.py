@@ -59,8 +59,10 @@ def plan_slices(
         )
     if isinstance(at, Fixed) and len(at.values) > 1:
         raise InputError("A search for slices takes one threshold in `at`. Run it once for each.")
+    if options.interval != "auto":
+        raise InputError("`interval` does not apply to slices, whose bounds allow for the search.")
     level = options.confidence or Options.confidence
-    searching = replace(options, by=(), confidence=level, interval="auto")
+    searching = replace(options, by=(), confidence=level)
     asked = ask_all("roc_auc" if metrics is None else metrics, searching)
     if not asked:
         raise InputError("`metrics` must name at least one metric to search by.")

@@ -13,9 +13,11 @@ import numpy as np
 from scoresweep.auditing.gaps import Gap, badness
 from scoresweep.kernels.compiling import Array
 from scoresweep.measuring.measure import measure
+from scoresweep.measuring.strict import AUC_SCALES
 from scoresweep.metrics.registry import Asked
 from scoresweep.options import Grouping
 from scoresweep.progress import announce
+from scoresweep.slicing.cell_aucs import CellAucs
 from scoresweep.slicing.plan import SlicePlan
 from scoresweep.slicing.predicates import Feature
 from scoresweep.slicing.screening import Screened, screen, strength_of
@@ -36,7 +38,7 @@ class Finding(NamedTuple):
     gap: Gap
     p_adjusted: float
     strength: float
-    level: float  # at which bounds hold for all slices at once
+    bounds: tuple[float, float]  # of the gap; they hold for all slices at once
 
 
 class Search:
@@ -50,6 +52,7 @@ class Search:
             self._slices_of(g, rows.all_rows.size) for g in plan.groupings
         )
         self.failed: set[Slice] = set()
+        self.withheld = 0
 
     @property
     def level(self) -> float:
@@ -64,6 +67,7 @@ class Search:
                 remaining, groupings, self.asked, self.plan.at, self.level, MOST_TRIES
             )
             if not found:
+                self.withheld = sum(each.withheld for each in screened)
                 occupied = (each.occupied for each in screened)
                 self.tests = self.searches * max(sum(map(self._slices_of, groupings, occupied)), 1)
             finding = self._first_that_holds(remaining, self._candidates(screened))
@@ -80,36 +84,43 @@ class Search:
         runs_through_a_cell = prod(max((f.bands + 1) ** 2 // 4, 1) for f in features)
         return int(min(choices, occupied * runs_through_a_cell))
 
-    def _candidates(self, screened: list[Screened]) -> Iterator[Slice]:
-        least = _SLACK * normal_quantile(np.float64(self.level))
-        ranked = [
-            (
-                strength - _PRICE_OF_A_CONDITION * len(grouping),
-                tuple(zip(grouping, cell, cell, strict=True)),
-            )
-            for grouping, own in zip(self.plan.groupings, screened, strict=True)
-            for strength, cell in zip(own.strength, own.cells.tolist(), strict=True)
-            if strength > least
-        ]
-        ranked.sort(key=lambda pair: -round(pair[0], 6))
-        return (candidate for _, candidate in ranked if candidate not in self.failed)
+    def _candidates(self, screened: list[Screened]) -> list[Slice]:
+        """The slices to test, the likeliest first."""
+        least, ranked = _SLACK * normal_quantile(np.asarray(self.level)), []
+        for grouping, own in zip(self.plan.groupings, screened, strict=True):
+            for at in np.flatnonzero(own.strength > least):
+                cell = own.cells[at].tolist()
+                merit = round(own.strength[at] - _PRICE_OF_A_CONDITION * len(grouping), 6)
+                ranked.append((merit, tuple(zip(grouping, cell, cell, strict=True))))
+        ranked.sort(key=lambda pair: -pair[0])
+        return [candidate for _, candidate in ranked if candidate not in self.failed][:MOST_TRIES]
 
-    def _first_that_holds(self, remaining: Subset, candidates: Iterator[Slice]) -> Finding | None:
-        for _, candidate in zip(range(MOST_TRIES), candidates, strict=False):
+    def _first_that_holds(self, remaining: Subset, candidates: list[Slice]) -> Finding | None:
+        for candidate in candidates:
             finding = self._widened(remaining, self._test(remaining, candidate))
-            if self._holds(finding) and remaining is not self.rows:
-                finding = self._test(self.rows, finding.slice)  # type: ignore[union-attr]
-            if self._holds(finding):
-                return finding
+            if finding and self._holds(finding) and self._stands_out(remaining, finding):
+                if remaining is not self.rows:
+                    finding = self._test(self.rows, finding.slice)
+                if finding and self._holds(finding):
+                    return finding
             self.failed.add(candidate)
         return None
 
-    def _holds(self, finding: Finding | None) -> bool:
-        if finding is None or not finding.p_adjusted <= self.error:
-            return False
-        return min(finding.gap.own["n"][0], finding.gap.other["n"][0]) >= (
-            self.plan.options.min_size or 0
-        )
+    def _holds(self, finding: Finding) -> bool:
+        smaller = min(finding.gap.own["n"][0], finding.gap.other["n"][0])
+        return finding.p_adjusted <= self.error and smaller >= (self.plan.options.min_size or 0)
+
+    def _stands_out(self, rows: Subset, finding: Finding) -> bool:
+        """Whether an AUC falls short of the other cells' mean too, and not only of the rest's.
+
+        A column that predicts the label lowers the AUC inside every one of its cells.
+        """
+        if self.asked.name not in AUC_SCALES:
+            return True
+        grouping = tuple(name for name, _, _ in finding.slice)
+        others = CellAucs(rows).mean_outside(grouping, _inside(rows, finding.slice))
+        margin = AUC_SCALES[self.asked.name][0] * (finding.gap.other["_auc"][0] - others)
+        return not (margin > 0 and finding.bounds[1] >= -margin)
 
     def _widened(self, rows: Subset, finding: Finding | None) -> Finding | None:
         """Take in adjacent bands for as long as that makes the weakness clearer."""
@@ -123,8 +134,9 @@ class Search:
 
     def _wider(self, narrow: Slice) -> Iterator[Slice]:
         for at, (name, first, last) in enumerate(narrow):
+            bands = (feature := self.features[name]).bands
             for low, high in ((first - 1, last), (first, last + 1)):
-                if low >= 0 and high < self.features[name].bands:
+                if low >= 0 and high < bands and high - low + 1 < len(feature.values):
                     yield (*narrow[:at], (name, low, high), *narrow[at + 1 :])
 
     def _test(self, rows: Subset, candidate: Slice) -> Finding | None:
@@ -138,9 +150,10 @@ class Search:
         value, rest = gap.values
         if not badness(self.asked, value) > badness(self.asked, rest):
             return None
-        strength = strength_of(value - rest, *gap.strict_bounds(self.level), self.level)
+        lo, hi = gap.strict_bounds(self.level)
+        strength = strength_of(value - rest, lo, hi, self.level)
         p_adjusted = np.minimum(gap.p() * self.tests, 1.0)
-        return Finding(candidate, gap, p_adjusted.item(), strength.item(), self.level)
+        return Finding(candidate, gap, p_adjusted.item(), strength.item(), (lo.item(), hi.item()))
 
 
 def _inside(rows: Subset, conditions: Slice) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from scoresweep.columns.cohorts import Cohorts, cross
+from scoresweep.executors.budget import require_memory
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.loading import ROWS_PER_CHUNK
 from scoresweep.executors.rows import Rows, join_rows, read_only
@@ -22,10 +23,15 @@ INSIDE = "<inside the slice>"
 class Subset(Dataset):
     """Every grouping shares this one order, so none needs a sort of its own."""
 
+    _crossed: tuple[Grouping, Cohorts] | None
+
     def __init__(self, dataset: Dataset, score: str, columns: Grouping) -> None:
         self.options, self.table, self.scales = dataset.options, dataset.table, dataset.scales
         self.row_count, self.channels = dataset.row_count, dataset.channels
         self.threads, self.score = dataset.threads, score
+        # The rows are copied to be put in order, and again to set a finding's aside.
+        row_bytes = 9 + 8 * (dataset.channels.size > 1) + 2 * len(columns)
+        require_memory(dataset, 2 * row_bytes * dataset.row_count, "A search for slices")
         steps, step_of_row = dataset.rank((), score)
         sizes = np.bincount(step_of_row, minlength=len(steps.key))
         ends, order = np.cumsum(sizes), np.empty(len(step_of_row), np.uint32)
@@ -84,4 +90,4 @@ class Subset(Dataset):
         fields = len(Rows._fields)
         self.all_rows = Rows(*taken[:fields])  # type: ignore[arg-type]
         self.codes = dict(zip(self.codes, taken[fields:], strict=True))  # type: ignore[arg-type]
-        self._crossed: tuple[Grouping, Cohorts] | None = None
+        self._crossed = None

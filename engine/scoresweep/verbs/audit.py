@@ -13,6 +13,7 @@ from scoresweep.auditing.references import find_gaps
 from scoresweep.auditing.summaries import summarize_audit
 from scoresweep.auditing.verdicts import FIGURES, conclude, describe_gaps
 from scoresweep.columns.scale import Scale
+from scoresweep.errors import InputError
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.loading import load
 from scoresweep.executors.rows import Rows
@@ -69,6 +70,8 @@ def run_audit(
     options = read_options(keywords)
     thresholds = read_thresholds(at, policy)
     options = thresholds.adopt(options, keywords) if thresholds else options
+    if options.interval == "bootstrap":
+        raise InputError("An audit's intervals come from formulas. Leave `interval` out.")
     plan = plan_audit(options, at=thresholds, **own)
     with load(data, options, plan.columns, needs_rows=options.cluster and "`cluster`") as dataset:
         return audit_dataset(dataset, plan, options), plan

@@ -6,6 +6,7 @@ from typing import Any, Unpack
 import polars as pl
 
 from scoresweep.executors.dataset import Dataset
+from scoresweep.measuring.results import report_withheld
 from scoresweep.options import Keywords, Names, read_options
 from scoresweep.progress import log
 from scoresweep.slicing.features import load_features
@@ -67,13 +68,17 @@ def slices_dataset(
     others = (options.cluster, options.unit, *(plan.at.columns if plan.at else ()))
     columns = tuple(dict.fromkeys([*plan.among, *filter(None, others)]))
     found: list[tuple[Finding, str]] = []
-    dropped = {}
+    dropped, withheld = {}, 0
     for score in options.score:
         rows = Subset(dataset, score, columns)
         for asked in plan.asked:
-            found += [(each, score) for each in Search(rows, features, plan, asked).findings()]
+            search = Search(rows, features, plan, asked)
+            found += [(each, score) for each in search.findings()]
+            withheld = max(withheld, search.withheld)
         if options.missing == "drop":
             dropped[score] = int(dataset.dropped((), score)[0])
+    if withheld:
+        report_withheld(withheld, options)
     if len(found) >= plan.limit:
         log.info("The search stopped at %s slices. Raise `limit` to look for more.", plan.limit)
     found.sort(key=lambda pair: (pair[0].p_adjusted, -pair[0].strength))
@@ -90,7 +95,7 @@ def _row(
 ) -> tuple[object, ...]:
     gap = finding.gap
     conditions = [features[name].condition(first, last) for name, first, last in finding.slice]
-    value, rest, lo, hi = (a.item() for a in (*gap.values, *gap.strict_bounds(finding.level)))
+    value, rest = (values.item() for values in gap.values)
     names = joined(where, conditions), score, gap.asked.name
     sizes = gap.own["n"][0], gap.own["positives"][0]
-    return *names, *sizes, value, rest, value - rest, lo, hi, finding.p_adjusted
+    return *names, *sizes, value, rest, value - rest, *finding.bounds, finding.p_adjusted

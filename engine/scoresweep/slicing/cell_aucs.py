@@ -1,0 +1,104 @@
+"""The AUC of every cell of a grouping, and of the rest beside each, without a sort."""
+
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from scoresweep.columns.cohorts import Cohorts
+from scoresweep.executors.rows import read_only
+from scoresweep.kernels import slicing
+from scoresweep.kernels.compiling import Array
+from scoresweep.kernels.slicing import FIRST, INNER, MASS, OUTER, SECOND, SQUARE
+from scoresweep.options import Grouping
+from scoresweep.resampling.units import masses_of
+from scoresweep.slicing.subset import Subset
+
+_MOST_DIRECT_CELLS = 1 << 16  # beyond this, only the cells that occur are numbered
+
+
+class Evidence(NamedTuple):
+    """As `AUC_EVIDENCE`."""
+
+    auc: Array
+    var_pos: Array
+    var_neg: Array
+    positives: Array
+    negatives: Array
+
+    @property
+    def say(self) -> Array:
+        """A weight for averaging AUCs, by about how much each tells."""
+        return np.nan_to_num(1 / (1 / self.positives + 1 / self.negatives))
+
+
+class Cells(NamedTuple):
+    """Row i lies in the cell left[i] * width + right[i]."""
+
+    left: Array
+    width: int
+    right: Array
+    size: int
+    numbered: Cohorts | None  # None where the cells are all combinations, in order
+
+    def count(self, weights: Array | None) -> Array:
+        return np.bincount(self.left.astype(np.intp) * self.width + self.right, weights, self.size)
+
+
+class CellAucs:
+    """Sums are indexed [column, label, cell], with the columns of `kernels.slicing`."""
+
+    def __init__(self, rows: Subset) -> None:
+        self.rows, own = rows, rows.all_rows
+        self.mass = None if own.weight is None and own.repeats is None else masses_of(own)
+        self.square = None if own.weight is None else self.mass * own.weight
+        self.zeros = read_only(np.zeros(own.size, np.uint16))
+
+    def cells(self, grouping: Grouping) -> Cells:
+        sizes = [len(self.rows.values[name]) for name in grouping]
+        codes = [self.zeros, self.zeros, *(self.rows.codes[name] for name in grouping)]
+        if len(grouping) < 2 or (len(grouping) == 2 and prod(sizes) <= _MOST_DIRECT_CELLS):
+            return Cells(codes[-2], prod(sizes[-1:]), codes[-1], prod(sizes), None)
+        numbered = self.rows.numbered(grouping)
+        return Cells(self.zeros, 0, read_only(numbered.ids[0]), len(numbered.values), numbered)
+
+    def sums(self, cells: Cells) -> Array:
+        flat = np.zeros(cells.size * 2 * slicing.WIDTH + 16)  # no two threads share a cache line
+        rows = self.rows.all_rows.label, self.mass, self.square, self.rows.seams
+        slicing.sum_cells(cells.left, cells.width, cells.right, *rows, flat)
+        sums = flat[:-16].reshape(cells.size, 2, slicing.WIDTH).T
+        if self.square is None:
+            sums[[FIRST, SQUARE]] = sums[[INNER, MASS]]
+        return sums
+
+    def mean_outside(self, grouping: Grouping, inside: Array) -> float:
+        """The mean AUC of the cells that have no row of a mask."""
+        cells = self.cells(grouping)
+        taken = cells._replace(left=cells.left[inside], right=cells.right[inside]).count(None)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            others = evidence_of(self.sums(cells)[..., taken == 0])
+            return float(np.nansum(others.say * others.auc) / others.say.sum())
+
+
+def evidence_of(sums: Array) -> Evidence:
+    mass, square = sums[MASS], sums[SQUARE]
+    pairs, mean, size = mass[0] * mass[1], sums[INNER] / mass, mass * mass / square
+    spread = np.maximum(sums[SECOND] - mean * (2 * sums[FIRST] - mean * square), 0)
+    variance = spread / pairs / pairs * size / (size - 1)
+    return Evidence(sums[INNER, 0] / pairs, variance[1], variance[0], size[1], size[0])
+
+
+def rest_of(sums: Array, whole: Array) -> Evidence:
+    """The exact AUC of all rows but a cell's. They are taken to vary as all rows do."""
+    usual, rest = evidence_of(whole), whole[MASS] - sums[MASS]
+    # The pairs won by the cell's positives, or against its negatives; its own are among both.
+    touching = sums[MASS, 1] * whole[MASS, 0] - sums[OUTER, 1] + sums[OUTER, 0]
+    wins = whole[INNER, 0] - touching + sums[INNER, 0]
+    negatives, positives = rest / whole[MASS]
+    return Evidence(
+        np.clip(wins / rest[0] / rest[1], 0, 1),
+        usual.var_pos / positives,
+        usual.var_neg / negatives,
+        usual.positives * positives,
+        usual.negatives * negatives,
+    )
