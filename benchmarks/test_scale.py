@@ -20,7 +20,8 @@ import duckdb, sys, tempfile
 folder, limit = sys.argv[1:]
 with tempfile.TemporaryDirectory() as scratch:
     settings = {"memory_limit": limit, "temp_directory": scratch, "preserve_insertion_order": False}
-    rows = duckdb.connect(config=settings).execute('''
+    connection = duckdb.connect(config=settings).execute("SET enable_progress_bar = false")
+    rows = connection.execute('''
         WITH steps AS (
             SELECT g, s, count_if(y = 1)::BIGINT AS positives, count_if(y = 0)::BIGINT AS negatives
             FROM read_parquet(?) GROUP BY g, s

@@ -60,13 +60,13 @@ class Split:
         # Bucket b has the cohorts from cohort_bounds[b] up to and with cohort_bounds[b + 1].
         self.cohort_bounds = [0, *splitters.cohort.tolist(), cohorts - 1]
         self.first_buckets = splitters.cohort.searchsorted(np.arange(cohorts + 1)).astype(np.uint32)
-        self._stride = (1 << int(np.diff(self.first_buckets).max()).bit_length()) >> 1
-        self._keys = np.pad(splitters.key, (0, self._stride))
+        self._levels = int(np.diff(self.first_buckets).max()).bit_length()
+        self._keys = np.pad(splitters.key, (0, 1 << self._levels))
 
     def slots(self, rows: Rows) -> Array:
         """The slot of each row: twice its segment, plus its label."""
         slots, scratch = np.empty(rows.size, np.uint32), np.empty((3, TILE), np.uint64)
-        search = self.first_buckets, self._keys, self._stride
+        search = self.first_buckets, self._keys, self._levels
         spilling.find_bucket_slots(*rows[:3], *search, scratch, slots)
         return slots
 

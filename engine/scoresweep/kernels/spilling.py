@@ -16,13 +16,13 @@ def find_bucket_slots(
     cohorts: Array | None,
     first_buckets: Array,
     splitters: Array,
-    longest_stride: int,
+    levels: int,
     scratch: Array,
     slots: Array,
 ) -> None:
     """Write the slot of each row. The searches of a tile advance in step, so none branches.
 
-    `splitters` holds the keys, and is padded by `longest_stride` entries.
+    `splitters` holds the keys, and is padded by 2**levels entries. No cohort has as many.
     """
     keys, found, last = scratch[0], scratch[1], scratch[2]
     for start in range(0, len(scores), TILE):
@@ -32,12 +32,12 @@ def find_bucket_slots(
         for i in range(len(tile)):
             cohort = U(0 if cohorts is None else cohorts[U(start + i)])
             found[i], last[i] = first_buckets[cohort], first_buckets[cohort + U(1)]
-        stride = U(longest_stride)
-        while stride > 0:
+        for level in range(levels - 1, -1, -1):
             for i in range(len(tile)):
-                probe = found[i] + stride
-                found[i] += stride * U((probe <= last[i]) & (splitters[probe - U(1)] < keys[i]))
-            stride >>= U(1)
+                # A shift, since a product would be compiled to a branch and take six times as long.
+                probe = found[i] + (U(1) << U(level))
+                is_past = (probe <= last[i]) & (splitters[probe - U(1)] < keys[i])
+                found[i] += U(is_past) << U(level)
         for i in range(len(tile)):
             row = U(start + i)
             slots[row] = U(2) * (found[i] + U(0 if cohorts is None else cohorts[row])) + labels[row]
