@@ -1,9 +1,14 @@
 """Intervals and paired tests, through the public API with validation on."""
 
+import os
+
 import numpy as np
 import polars as pl
 
 import scoresweep as ss
+
+# With the default stack of its threads, rapidstats crashes at 1,000 Poisson replicates.
+os.environ.setdefault("RUST_MIN_STACK", str(256 << 20))
 from harness import close, predictions
 
 
