@@ -17,7 +17,7 @@ def test_a_long_curve_is_thinned_to_its_own_rows(cases):
     aucs = ss.evaluate(cases, **BOTH)["roc_auc"]
     for (name, line), auc in zip(lines(ss.plot(curve)).items(), aucs, strict=True):
         rows = curve.filter(score_column=name).select("fpr", "recall", "threshold").rows()
-        assert set(zip(line.x[1:], line.y[1:], line.text[1:], strict=True)) <= set(rows)
+        assert set(zip(line.x[1:], line.y[1:], map(float, line.text[1:]), strict=True)) <= set(rows)
         assert len(line.x) < 700
         assert np.trapezoid(line.y, line.x) == pytest.approx(auc, abs=0.002)
 

@@ -6,9 +6,11 @@ import pytest
 
 import scoresweep as ss
 from pages import curves, findings, payload
+from scoresweep.executors.loading import load
 from scoresweep.options import read_options
 from scoresweep.page import payload as payloads
 from scoresweep.page.command import evaluate_command
+from scoresweep.verbs.report import report_html
 from scoresweep_cli.main import run
 
 
@@ -120,3 +122,17 @@ def test_the_command_and_the_demo_write_pages(tmp_path, monkeypatch, capsys):
     assert "Wrote report.html" in capsys.readouterr().err
     assert run(["demo", "--rows", "5000", "--folder", "."]) == 2
     assert "<h1>Mine</h1>" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_results_that_are_handed_in_lose_their_small_cohorts(cases):
+    options, both = read_options({"label": "y", "score": ["s", "t"], "by": "g"}), ["s", "t"]
+    compare = ss.compare(cases, label="y", score=both, by="g")
+    keys = {"grouping": "g", "g": ["secret", "weak"], "score_column": "s", "metric": "recall"}
+    gates = pl.DataFrame(keys | {"n": [4, 7000], "value": [0.987, 0.654], "verdict": "fail"})
+    history = gates.drop("n").with_columns(run_id=pl.lit("monday"))
+    with load(cases, options) as dataset:
+        text = report_html(dataset, options, compare=compare, gates=gates, history=history)
+    body, lines = text.split('<script id="data"')[0], payload(text)["figures"]["history_0"]["data"]
+    assert "2 of 2 gate checks failed" in body and ">0.654<" in body and ">0.987<" not in body
+    assert body.count("g: secret") == 1 and body.count("g: weak") >= 2
+    assert [line["y"] for line in lines] == [[0.654]]

@@ -1,15 +1,14 @@
 """The values of a result, spelled for reading."""
 
 import math
-import re
 from typing import Any
 
 import polars as pl
 
+from scoresweep.output.cohort_names import exact
 from scoresweep.output.escape import printable
 
 UNDEFINED = "-"
-NULL_COHORT = "(null)"
 _COUNTS = ("n", "positives", "tp", "fp", "fn", "tn", "dropped")
 
 
@@ -30,22 +29,6 @@ def number(value: float | None) -> str:
         return ">0.9999"
     decimals = 4 if size < 10 else 2 if size < 1000 else 0
     return f"{value + 0.0:,.{decimals}f}"
-
-
-def cohort_name(value: str | None) -> str:
-    """A cohort's value, in quotes wherever it could be taken for something else."""
-    if value is None:
-        return NULL_COHORT
-    if value in ("", NULL_COHORT) or re.search(r'^[\s"]|\s$| / ', value):
-        return '"' + printable(value).replace('"', '\\"') + '"'
-    return printable(value)
-
-
-def exact(column: pl.Series) -> list[str | None]:
-    """Each value in the fewest digits that give it back."""
-    if column.dtype.is_numeric() or column.dtype == pl.Boolean:
-        return column.cast(pl.String).to_list()
-    return [None if value is None else str(value) for value in column]
 
 
 def spelled(column: pl.Series) -> list[str]:

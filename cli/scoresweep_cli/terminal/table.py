@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import click
 import polars as pl
 
+from scoresweep.output.cohort_names import name_cohorts
 from scoresweep.output.escape import printable
 from scoresweep_cli.terminal import cells, screen
-from scoresweep_cli.terminal.cohorts import name_cohorts
 from scoresweep_cli.terminal.grid import GAP, Column, draw, panels, total_width
 
 MOST_ROWS_ON_SIDE = 3

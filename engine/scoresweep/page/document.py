@@ -13,6 +13,7 @@ import polars as pl
 from scoresweep import __version__
 from scoresweep.executors.dataset import Dataset
 from scoresweep.options import Options
+from scoresweep.output.cohort_names import name_cohorts
 from scoresweep.output.escape import printable
 from scoresweep.page import findings, tables, wording
 from scoresweep.page.binning import share_level
@@ -23,7 +24,7 @@ from scoresweep.sources.warehouse.secrets import redact
 
 ASSETS = Path(__file__).with_name("assets")
 SCRIPTS = ("data.js", "format.js", "charts.js", "threshold.js", "cohorts.js", "main.js")
-MOST_HISTORY_LINES, MOST_HISTORY_RUNS = 8, 120
+MOST_HISTORY_LINES, MOST_HISTORY_RUNS = 6, 120
 
 
 class Results(NamedTuple):
@@ -34,6 +35,20 @@ class Results(NamedTuple):
     policy: pl.DataFrame | None = None
     gates: pl.DataFrame | None = None
     history: pl.DataFrame | None = None
+
+    def withholding(self, least: int) -> "Results":
+        """Without the figures of small cohorts, which a job may have kept in its own files."""
+        compare, audit, gates, history = self.compare, self.audit, self.gates, self.history
+        is_large = pl.col("n").fill_null(least) >= least
+        if gates is not None and "n" in gates and len(small := gates.filter(~is_large)):
+            figures = pl.col("^(positives|(reference_)?value.*|difference.*|note)$")
+            gates = gates.with_columns(pl.when(is_large).then(figures).name.keep())
+            if history is not None:
+                hidden = set(zip(*name_cohorts(small)[:2], strict=True))
+                lines = zip(*name_cohorts(history)[:2], strict=True)
+                history = history.filter(pl.Series([line not in hidden for line in lines]))
+        compare, audit = (r if r is None else r.filter(is_large) for r in (compare, audit))
+        return Results(compare, audit, self.policy, gates, history)
 
 
 def render(
@@ -47,8 +62,12 @@ def render(
     data: Any,
 ) -> str:
     """The whole page."""
+    results = results.withholding(options.min_size or 1)
     lead, histories = findings.leading_model(models), dict(_histories(results.history))
-    figures = {f"history_{at}": history_figure(rows) for at, rows in enumerate(histories.values())}
+    figures = {
+        f"history_{at}": history_figure(rows, title="")
+        for at, rows in enumerate(histories.values())
+    }
     payload, kept = build_payload(models, cohorts, options, data, lead=lead, extra_figures=figures)
     found = [
         *(findings.on_gates(results.gates) if results.gates is not None else ()),

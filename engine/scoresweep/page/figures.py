@@ -68,7 +68,9 @@ def figure_of(result: pl.DataFrame, kind: str | None = None) -> Figure:
     return history_figure(result, column) if "run_id" in result else _forest(result, column)
 
 
-def history_figure(history: pl.DataFrame, column: str = "value") -> Figure:
+def history_figure(
+    history: pl.DataFrame, column: str = "value", title: str | None = None
+) -> Figure:
     """A line for each model and cohort, with the limits in `bound`."""
     series = [
         Series(
@@ -78,7 +80,9 @@ def history_figure(history: pl.DataFrame, column: str = "value") -> Figure:
         for name, rows in _split(history, "metric")
     ]
     bounds = history["bound"].drop_nulls().unique().sort() if "bound" in history else []
-    return drawing.over_time(series, _title(history, column), list(bounds))
+    return drawing.over_time(
+        series, _title(history, column) if title is None else title, list(bounds)
+    )
 
 
 def _curve_figure(result: pl.DataFrame, kind: str) -> Figure:

@@ -31,12 +31,14 @@ def leading_model(models: Sequence[Model]) -> int:
 
 def on_gates(gates: pl.DataFrame) -> Iterator[Finding]:
     failed, unclear = (int((gates["verdict"] == v).sum()) for v in ("fail", "inconclusive"))
+    if "failed" in gates:  # an inconclusive check may fail too
+        failed = int(gates["failed"].sum())
     checks = counted(len(gates), "gate check")
     detail = f"For {unclear:,} of them, the data cannot tell." if unclear else ""
     if failed:
         yield Finding("warning", f"{failed:,} of {checks} failed.", detail)
     elif unclear:
-        yield Finding("plain", f"{len(gates) - unclear:,} of {checks} passed.", detail)
+        yield Finding("plain", f"None of {checks} failed.", detail)
     elif len(gates):
         yield Finding("good", "Every gate check passed.")
 

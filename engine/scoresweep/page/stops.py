@@ -146,6 +146,8 @@ def choose_stops(
     observed = counted[np.isin(counted, [*known, len(text) - 1])]
     left = Curve(tp[observed], fp[observed], tp[-1], fp[-1])
     value = np.array([float(each) for each in text])
+    if nothing in text[known]:
+        text[0] = "none"  # even an infinite threshold flags the infinite scores
     return Stops(
         counted,
         text[counted].tolist(),

@@ -21,6 +21,10 @@ _HEADINGS = {
     "fpr": "FPR",
 }
 _METRICS = {"roc_auc": "ROC AUC", "fpr": "FPR", "fnr": "FNR", "flag_rate": "flag rate"}
+_GATED = (
+    *("gate", "verdict", "failed", "score_column", "threshold", "positives"),
+    *("value", "reference_value", "difference", "note"),
+)
 _COMPARED = ("metric", "value", "baseline", "baseline_value", "difference", "p_adjusted")
 _AUDITED = ("value", "reference_value", "difference", "ratio", "p_adjusted")
 
@@ -41,11 +45,11 @@ class Table(NamedTuple):
 
 
 def gates_table(gates: pl.DataFrame) -> Table:
-    about = "A check passes or fails when its whole interval lies on one side of the limit."
-    keys = {"grouping", *name_cohorts(gates.head(MOST_ROWS))[2]}
-    columns = [c for c in gates.columns if c not in keys and not c.endswith(("_lo", "_hi"))]
-    columns.sort(key=lambda name: name not in ("check", "verdict"))
-    return _table("gates", "Gates", about, gates, columns)
+    about = (
+        "A check passes or fails when its whole interval lies on one side of the limit. "
+        "Otherwise it is inconclusive, and the gate's own rule says whether that fails it."
+    )
+    return _table("gates", "Gates", about, gates, _GATED)
 
 
 def compare_table(compare: pl.DataFrame) -> Table:
@@ -84,7 +88,8 @@ def _table(
     if "verdict" in result:
         order = pl.col("verdict").cast(pl.String).replace_strict(_URGENCY, default=2)
         of_cohort = pl.col("grouping") != "overall" if "grouping" in result else order
-        result = result.sort(of_cohort.alias("first"), order, maintain_order=True)
+        first = ~pl.col("failed") if "failed" in result else of_cohort
+        result = result.sort(first.alias("first"), order, maintain_order=True)
     shown = result.head(MOST_ROWS)
     names = [c for c in columns if c in shown and shown.get_column(c).null_count() < len(shown)]
     groupings, cohorts, _ = name_cohorts(shown)

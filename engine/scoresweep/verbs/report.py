@@ -94,7 +94,7 @@ def report_html(
     options = replace(options, overall=True, min_size=options.min_size or DEFAULT_MIN_SIZE)
     by_cohort = at is not None and bool(at.columns)
     models, cohorts = gather(dataset, options, None if by_cohort else at, metrics)
-    if compare is None and len(options.score) > 1 and getattr(dataset, "holds_rows", True):
+    if compare is None and len(options.score) > 1 and dataset.holds_rows:
         overall = replace(options, by=())
         compare = compare_dataset(dataset, plan_comparison(overall), overall)
     if audit is None and options.by:

@@ -77,7 +77,8 @@ function command() {
   const { model, stop } = current();
   const grouping = state.view ? page.groupingFlags[page.views[state.view].of] : page.groupingFlags.join(" ");
   const costs = prices() && `--costs ${Object.entries(prices()).map((pair) => pair.join("="))}`;
-  return [page.command, model.flag, grouping, costs, `--at ${model.thresholds[stop]}`].filter(Boolean).join(" ");
+  const at = model.thresholds[stop] !== "none" && `--at ${model.thresholds[stop]}`;
+  return [page.command, model.flag, grouping, costs, at].filter(Boolean).join(" ");
 }
 
 function showPresets() {
