@@ -10,7 +10,7 @@ from scoresweep_cli.emit import emit, fail
 
 ABOUT_LABELS = (
     *("label", "positive", "one_vs_rest", "labels", "on", "unlabelled", "negative_rate"),
-    *("amount", "costs", "unit", "interval", "replicates", "seed"),
+    *("amount", "costs", "unit", "interval", "replicates", "seed", "spark"),
 )
 
 

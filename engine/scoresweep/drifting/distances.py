@@ -9,7 +9,6 @@ import numpy as np
 from scoresweep.statistics.arrays import Floats, Interval
 from scoresweep.statistics.mover import mover_difference
 from scoresweep.statistics.proportions import clopper_pearson, wilson
-from scoresweep.statistics.quantiles import normal_quantile
 
 
 def ks_p(distance: Floats, size: Floats, other_size: Floats) -> Floats:
@@ -64,7 +63,7 @@ def psi_bounds(
     softened = _squared_distances(*_softened(shares, other, size, other_size)).sum(axis=1)
     reach = np.sqrt(chdtri(freedom, (1 - confidence) / 2))[place]
     least = np.maximum(np.sqrt(softened) - reach * noise, 0.0)
-    most = distance + np.maximum(reach, normal_quantile(np.float64(confidence))) * noise
+    most = distance + reach * noise
 
     ends = wilson(shares, size[:, None], confidence), wilson(other, other_size[:, None], confidence)
     (p_lo, p_hi), (q_lo, q_hi) = ends

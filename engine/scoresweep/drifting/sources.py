@@ -11,12 +11,17 @@ from scoresweep.columns.request import LABEL, build_request, key_alias
 from scoresweep.errors import InputError
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.loading import load_table
+from scoresweep.executors.spark import is_spark_frame
 from scoresweep.options import Options
 from scoresweep.sources import open_table
 from scoresweep.sources.selection import Part
 from scoresweep.sources.stacking import stack
 from scoresweep.sources.table import COUNT, Column, Request, Table
 
+ON_SPARK = (
+    "`drift` does not run on Spark. Give it the files, which it reads from disk at any size, or "
+    "counts from a GROUP BY of the cohorts and the score, with `count`."
+)
 _SOURCE = "<source>"
 _ABOUT_LABELS = (
     *("label", "positive", "one_vs_rest", "labels", "on", "unlabelled"),
@@ -45,15 +50,19 @@ class Reference(NamedTuple):
 
 def without_labels(options: Options) -> Options:
     """The options less those about outcomes, so that one set of options serves every verb."""
+    if options.spark is not None:
+        raise InputError(ON_SPARK)
     if options.negative_rate is not None:
         raise InputError(
             "`drift` reads no labels, so it cannot undo `negative_rate`. Give `weight` instead."
         )
-    return replace(options, **{name: getattr(Options, name, None) for name in _ABOUT_LABELS})
+    return replace(options, **{name: getattr(Options, name) for name in _ABOUT_LABELS})
 
 
 def load_both(data: Any, reference: Reference, options: Options, extra: Sequence[str]) -> Dataset:
     """Read and check both sources. `options` are `without_labels`."""
+    if is_spark_frame(data) or is_spark_frame(reference.data):
+        raise InputError(ON_SPARK)
     request, groupable = build_request(options, extra), not options.per
     new = open_table(data, request, options, groupable=groupable)
     try:

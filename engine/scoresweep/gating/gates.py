@@ -137,7 +137,7 @@ def _scores(given: Names | None, options: Options, against: str | None) -> tuple
             raise InputError(f"The job has no score {name!r}. {suggestion(name, options.score)}")
     if not scores or not set(scores) <= set(judged):
         raise InputError(
-            f"The baseline is the first of the job's `score` columns, {options.score[0]!r}, and the "
+            f"The baseline is the job's first `score` column, {options.score[0]!r}, and the "
             "gate needs another to judge against it."
         )
     return scores

@@ -1,4 +1,4 @@
-"""A run's outcome for a test reporter (`junit.xml`) and for a chat or pull request (`summary.md`)."""
+"""A run's outcome for a test reporter, as JUnit XML, and for a chat, as Markdown."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any

@@ -26,7 +26,7 @@ def read_document(path: Path) -> dict[str, Any]:
         document = msgspec.toml.decode(content.decode("utf-8-sig"))
     except OSError as error:
         raise InputError(
-            f"Cannot read the job file {str(path)!r}: {error.strerror}. `scoresweep init` writes one."
+            f"Cannot read {str(path)!r}: {error.strerror}. `scoresweep init` writes a job file."
         ) from None
     except UnicodeDecodeError:
         raise InputError(f"The job file {str(path)!r} is not UTF-8 text. Save it so.") from None
@@ -36,7 +36,7 @@ def read_document(path: Path) -> dict[str, Any]:
             "and a path with backslashes in single ones."
         ) from None
     refuse_newer(document.get("format_version"), FORMAT_VERSION, f"The job file {str(path)!r}")
-    return msgspec.to_builtins(document, builtin_types=[datetime.time])  # type: ignore[no-any-return]
+    return msgspec.to_builtins(document, builtin_types=[datetime.time])
 
 
 def refuse_newer(version: object, ours: int, subject: str) -> None:
@@ -62,7 +62,8 @@ def check_table(table: Any, hints: Hints, outer: Collection[str] = ()) -> None:
         if key in outer and key not in hints:
             raise InputError(f"{key!r} is a key of the whole job: move it above the first [table].")
         if key not in hints:
-            raise InputError(f"There is no key {key!r}. {suggestion(key, hints)}")
+            reordered = [name for name in hints if sorted(name) == sorted(key)]  # "lable"
+            raise InputError(f"There is no key {key!r}. {suggestion(key, reordered or hints)}")
         # A type that msgspec cannot express is left to the verb, which checks its own options.
         with suppress(TypeError):
             try:

@@ -27,7 +27,7 @@ def require_replaceable(target: Path) -> StoredRun | None:
     run = None if target.is_symlink() else read_run(target)
     if run is None:
         raise InputError(
-            f"{str(target)!r} exists and is not a run that scoresweep wrote, so it is not replaced. "
+            f"{str(target)!r} exists and is not a run that scoresweep wrote, so it stays. "
             "Move it away, or give another `run_id`."
         )
     known = {*run.stamp.files, ".DS_Store", "Thumbs.db"}

@@ -14,7 +14,7 @@ from scoresweep.gating.gates import GATE_KEYS, Gate, read_gate
 from scoresweep.jobs.destinations import Database, read_database
 from scoresweep.jobs.document import check_table, keywords_of, within
 from scoresweep.jobs.placeholders import RUN_ID, Placeholders
-from scoresweep.jobs.sections import NOT_KEYS, OVERRIDES, PLANNERS, Section
+from scoresweep.jobs.sections import NOT_KEYS, OVERRIDES, PLANNERS, Search, Section
 from scoresweep.measuring.results import require_groupings
 from scoresweep.measuring.thresholds import Fixed, Thresholds
 from scoresweep.metrics.registry import Asked
@@ -51,7 +51,7 @@ class Job:
     at: Thresholds | None
     asked: list[Asked] | None  # None without labels
     gates: list[Gate]
-    sections: dict[str, Section]
+    sections: dict[str, Section | Search]
     drift: Drift | None
     database: Database | None
     report: bool
@@ -102,7 +102,9 @@ def plan_job(
                 drift = _drift(own, shaped, at, RUN_ID in document.get("where", ""))
             else:
                 section = PLANNERS[name](shaped, at, **own)
-                sections[name] = replace(section, columns=section.columns + shaped.cohort_columns)
+                if isinstance(section, Section):
+                    section = replace(section, columns=section.columns + shaped.cohort_columns)
+                sections[name] = section
 
     gates = _gates(document.get(GATE, []), placeholders, options, at, drift)
     asked = None

@@ -82,7 +82,7 @@ class StoredRun(NamedTuple):
             return pl.read_parquet(path, glob=False, hive_partitioning=False)
         except (OSError, pl.exceptions.PolarsError):
             raise InputError(
-                f"{str(path)!r} is missing or damaged. Run {self.run_id!r} again, or remove its folder."
+                f"{str(path)!r} is missing or damaged. Repeat that run, or remove its folder."
             ) from None
 
 
@@ -113,7 +113,7 @@ def list_runs(output: Path) -> list[StoredRun]:
 
 
 def place_of(run_id: str, first_started_at: datetime) -> tuple[str, str, datetime]:
-    """What orders runs: the date in the id, so that a backfill finds its place, or else the time."""
+    """What orders runs: the date in the id, so that a backfill fits in, or else the time."""
     if dated := _DATED.fullmatch(run_id):
         return "-".join(dated.groups()[:3]), dated[4] or "", first_started_at
     return str(first_started_at.date()), "", first_started_at

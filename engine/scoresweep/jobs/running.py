@@ -25,6 +25,7 @@ from scoresweep.jobs.measuring import measure_drift, measure_metrics
 from scoresweep.jobs.placeholders import BASELINE, PREVIOUS, RUN_ID, Placeholders
 from scoresweep.jobs.plan import Job
 from scoresweep.jobs.records import StoredRun, list_runs, place_of, stack_results
+from scoresweep.jobs.sections import Search, Section
 from scoresweep.jobs.trends import gated_history
 from scoresweep.output.files import check_destination, write_text
 from scoresweep.output.tables import write_table
@@ -74,7 +75,7 @@ class Runner:
     def _earlier_runs(
         self, others: list[StoredRun], before: list[StoredRun]
     ) -> dict[str, EarlierRun]:
-        known = {run.run_id: run for run in others} | {PREVIOUS: run for run in before[-1:]}
+        known = {run.run_id: run for run in others} | ({PREVIOUS: before[-1]} if before else {})
         wanted = {
             g.run or PREVIOUS for g in self.job.gates if g.run or (g.grouping and not g.is_drift)
         }
@@ -101,6 +102,10 @@ class Runner:
                 self._note_input("drift", both)
                 self.tables["drift"], drifted = measure_drift(job, both)
             del both
+        for name, section in job.sections.items():
+            if isinstance(section, Search):
+                with self._timing(name):
+                    self.tables[name] = section.work(job.data, self.placeholders.hide)
         with ExitStack() as stack:
             if job.asked is not None:
                 with self._timing("read"):
@@ -121,17 +126,20 @@ class Runner:
         for name, table in self.tables.items():
             write_table(table, draft / f"{name}.parquet")
 
+    def _sharing_rows(self) -> dict[str, Section]:
+        return {name: s for name, s in self.job.sections.items() if isinstance(s, Section)}
+
     def _load(self) -> Dataset:
-        job, sections = self.job, self.job.sections.values()
+        job, sections = self.job, self._sharing_rows().values()
         columns = [*(job.at.columns if job.at else ()), *(c for s in sections for c in s.columns)]
         needs = [section.needs_rows for section in sections]
         needs += ["A gate against the baseline" for g in job.gates if g.against == BASELINE]
         return load(job.data, job.options, columns, needs_rows=next(filter(None, needs), None))
 
     def _write_sections(self, draft: Path, dataset: Dataset) -> None:
-        for name, section in self.job.sections.items():
+        for name, section in self._sharing_rows().items():
             with self._timing(name):
-                outcome = section.work(dataset)
+                outcome = section.work(dataset, self.placeholders.hide)
                 if isinstance(outcome.table, pl.DataFrame):
                     self.tables[name] = outcome.table
                 else:

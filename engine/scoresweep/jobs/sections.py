@@ -2,20 +2,26 @@
 
 from collections.abc import Callable, Mapping
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
+
+import polars as pl
+from msgspec import structs
 
 from scoresweep.errors import InputError
 from scoresweep.executors.dataset import Dataset
 from scoresweep.measuring.results import require_groupings
 from scoresweep.measuring.thresholds import Fixed, Thresholds
+from scoresweep.metrics.registry import ask_all
 from scoresweep.options import Options
 from scoresweep.output.tables import Result
 
-# A section may set these anew. The other shared options say which rows are read, which is done once.
+# A section may set these anew. The other shared options hold for the whole job.
 OVERRIDES = ("by", "overall", "min_size")
-# The run folder takes the place of these, and a policy shapes the reading, so it is the whole job's.
+# The run folder and the gates take the place of these. A policy shapes the job's one reading.
 NOT_KEYS = ("save", "sql", "policy", "summary", "gate", "on_inconclusive")
+Hide = Callable[[str], str]  # takes out of a text what came from the environment
 
 
 @dataclass(frozen=True)
@@ -27,28 +33,38 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Section:
-    work: Callable[[Dataset], Outcome]
+    work: Callable[[Dataset, Hide], Outcome]
     columns: tuple[str, ...] = ()  # to load besides those of the job
     needs_rows: str | None = None
+
+
+@dataclass(frozen=True)
+class Search:
+    """A section that cuts columns into bands of its own, and so reads the data for itself."""
+
+    work: Callable[[Any, Hide], pl.DataFrame]
 
 
 def _compare(options: Options, job_at: Thresholds | None, at: Any = None, **own: Any) -> Section:
     from scoresweep.verbs.compare import compare_dataset, plan_comparison
 
     plan = plan_comparison(options, at=job_at if at is None else at, **own)
-    return Section(lambda data: Outcome(compare_dataset(data, plan, options)), (), "A paired test")
+    return Section(
+        lambda data, _: Outcome(compare_dataset(data, plan, options)), (), "A paired test"
+    )
 
 
 def _audit(options: Options, job_at: Thresholds | None, at: Any = None, **own: Any) -> Section:
     from scoresweep.verbs.audit import audit_dataset, plan_audit
 
     plan = plan_audit(options, at=job_at if at is None else Fixed.of(at), **own)
-    return Section(lambda data: Outcome(audit_dataset(data, plan, options)), plan.columns)
+    return Section(lambda data, _: Outcome(audit_dataset(data, plan, options)), plan.columns)
 
 
 def _choose(
     options: Options, _: Thresholds | None, metrics: Any = None, test: Any = None, **own: Any
 ) -> Section:
+    from scoresweep.decisions.policy_file import write_document
     from scoresweep.verbs.choose import ask_to_choose, choose_dataset, plan_choice
 
     plan = plan_choice(options, **own)
@@ -56,15 +72,38 @@ def _choose(
     if plan.fold is not None and test is not None:
         raise InputError("Give `fold` or `test`, not both.")
 
-    def work(dataset: Dataset) -> Outcome:
+    def work(dataset: Dataset, hide: Hide) -> Outcome:
         view = copy(dataset)
         view.options = options
         choice = choose_dataset(view, plan, asked, test)
-        files = {"policy.json": choice.policy.save} if choice.policy else {}
+        files = {}
+        if choice.policy is not None:
+            document = choice.policy.document
+            data = structs.replace(document.data, where=options.where and hide(options.where))
+            files["policy.json"] = partial(write_document, structs.replace(document, data=data))
         failure = "No threshold meets the constraints of [choose]." if choice.unserved else None
         return Outcome(choice.table, files, failure)
 
     return Section(work, plan.columns)
+
+
+def _slices(options: Options, job_at: Thresholds | None, at: Any = None, **own: Any) -> Search:
+    from scoresweep.slicing.features import load_features
+    from scoresweep.slicing.plan import plan_slices
+    from scoresweep.verbs.slices import slices_dataset
+
+    if not any(each.at_threshold for each in ask_all(own.get("metrics", ()), options)):
+        job_at = None
+    plan = plan_slices(options, at=job_at if at is None else Fixed.of(at), **own)
+
+    def work(data: Any, hide: Hide) -> pl.DataFrame:
+        dataset, features = load_features(data, plan)
+        # Each slice repeats `where`.
+        shown = replace(plan.options, where=options.where and hide(options.where))
+        with dataset:
+            return slices_dataset(dataset, features, replace(plan, options=shown))
+
+    return Search(work)
 
 
 def _curve(options: Options, _: Thresholds | None, metrics: Any = None) -> Section:
@@ -72,7 +111,7 @@ def _curve(options: Options, _: Thresholds | None, metrics: Any = None) -> Secti
 
     asked = read_curve_options(metrics, {"costs": options.costs, "amount": options.amount})[0]
     require_groupings(options)
-    return Section(lambda data: Outcome(curve_of_dataset(data, asked, options)))
+    return Section(lambda data, _: Outcome(curve_of_dataset(data, asked, options)))
 
 
 def _calibration(options: Options, _: Thresholds | None, **own: Any) -> Section:
@@ -80,13 +119,14 @@ def _calibration(options: Options, _: Thresholds | None, **own: Any) -> Section:
 
     binning = read_binning(**own)
     require_groupings(options)
-    return Section(lambda data: Outcome(calibration_dataset(data, binning, options)))
+    return Section(lambda data, _: Outcome(calibration_dataset(data, binning, options)))
 
 
-PLANNERS: dict[str, Callable[..., Section]] = {
+PLANNERS: dict[str, Callable[..., Section | Search]] = {
     "compare": _compare,
     "audit": _audit,
     "choose": _choose,
+    "slices": _slices,
     "calibration": _calibration,
     "curve": _curve,
 }

@@ -9,7 +9,6 @@ import polars as pl
 
 from scoresweep.columns.labels import class_of
 from scoresweep.errors import InputError, listing
-from scoresweep.output.escape import printable
 
 MOST_COHORTS, MOST_GROUPINGS, MOST_SCORES = 50, 3, 5
 _LABEL_WORDS = re.compile(r"label|target|outcome|truth|actual|fraud|churn|default|^y(_true)?$|^is_")
@@ -126,4 +125,4 @@ def _toml(value: Any) -> str:
         return f"[{', '.join(map(_toml, value))}]"
     if isinstance(value, bool | int | float):
         return str(value).lower()
-    return json.dumps(str(value), ensure_ascii=printable(str(value)) != str(value))
+    return json.dumps(str(value), ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -46,7 +46,7 @@ def init(
     if options.confidence is None:
         settings["confidence"] = False
     for key in settings.keys() & {"labels", "temp_dir"}:
-        settings[key] = _place(os.fspath(settings[key]), target, key)
+        settings[key] = _place(str(settings[key]), target, key)
     if options.storage_options:
         settings["storage_options"] = {key: _variable(key) for key in options.storage_options}
     groupings = read_options({"by": settings["by"]}).by

@@ -1,0 +1,54 @@
+import resource
+from pathlib import Path
+
+
+def test_demo_init_run_history(cli):
+    cli("demo", "--rows", 5000)
+    assert cli("init", "scoresweep-demo/scores.parquet").code == 0
+    assert cli("run", "job.toml", "--check").code == 0
+    assert not Path("runs").exists()
+    for day in ("2025-01-01", "2025-01-02"):
+        outcome = cli("run", "job.toml", "--run-id", day)
+        assert outcome.code == 0, outcome.err
+    assert "history_0" in Path("runs/2025-01-02/report.html").read_text()
+    assert "2025-01-02" in cli("history", "runs").out
+    verdicts = cli("history", "runs", "--result", "gates", "--format", "json").rows
+    assert [row["verdict"] for row in verdicts] == ["pass"] * 4
+
+
+def test_exit_codes(cli, scores):
+    job = 'data = "scores.parquet"\nlabel = "y"\nscore = "s"\n[[gate]]\ncheck = "roc_auc >= 0.9"'
+    Path("job.toml").write_text(job)
+    outcome = cli("run", "job.toml", "--run-id", "a", "--no-report")
+    assert outcome.code == 1
+    assert "FAILED  roc_auc >= 0.9" in outcome.out and "0.625" in outcome.out
+    assert Path("runs/a/gates.parquet").exists() and not Path("runs/a/report.html").exists()
+    Path("job.toml").write_text(job.replace("label", "lable"))
+    outcome = cli("run", "job.toml")
+    assert outcome.code == 2 and "Did you mean 'label'?" in outcome.err
+    assert cli("run", "absent.toml").code == cli("history", "absent").code == 2
+
+
+def test_a_write_that_the_system_refuses_leaves_no_run(cli, start, scores):
+    Path("job.toml").write_text('data = "scores.parquet"\nlabel = "y"\nscore = "s"')
+    assert cli("run", "job.toml", "--run-id", "a").code == 0
+    before = Path("runs/a/summary.json").read_bytes()
+
+    def limit():  # the report is the only file this large
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, 1_000_000))
+
+    process = start("run", "job.toml", "--run-id", "a", preexec_fn=limit)
+    assert b"File too large" in process.communicate()[1]
+    assert process.returncode == 3
+    assert Path("runs/a/summary.json").read_bytes() == before
+    assert [path.name for path in Path("runs/.scoresweep").iterdir()] == ["lock"]
+
+
+def test_drift(cli):
+    Path("old.csv").write_text("s\n1\n1\n2\n2\n")
+    Path("new.csv").write_text("s\n1\n1\n1\n1\n")
+    arguments = ["drift", "new.csv", "--reference-data", "old.csv", "--score", "s"]
+    assert cli(*arguments, "--format", "json").rows[0]["ks"] == 0.5
+    assert cli(*arguments, "--gate", "ks<=0.1").code == 1
+    assert cli(*arguments, "--gate", "ks<=0.1", "--on-inconclusive", "pass").code == 0
+    assert cli(*arguments, "-o", "old.csv").code == 2
