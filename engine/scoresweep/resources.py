@@ -21,6 +21,7 @@ Result = TypeVar("Result")
 DEFAULT_SHARE = 0.8  # of the free memory, where no limit is given
 # Set by a program that owns its process. Otherwise `memory_limit` bounds what a call adds to it.
 limits_whole_process = False
+reserved_for_output = 0  # bytes of that limit
 
 _CGROUP = Path("/sys/fs/cgroup")
 _SECONDS_BETWEEN_LOOKS = 0.1

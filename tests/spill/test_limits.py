@@ -65,6 +65,7 @@ def test_default_limit_heeds_the_control_groups_above(tmp_path, monkeypatch, fil
 
 
 def test_spills_without_being_asked_when_memory_is_short(frame, monkeypatch):
+    frame = pl.concat([frame] * 2)
     assert isinstance(load(frame, read_options(COLUMNS)), MemoryDataset)
     monkeypatch.setattr(resources, "default_memory_limit", lambda: 10e6)
     with load(frame, read_options(COLUMNS)) as dataset:

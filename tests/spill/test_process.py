@@ -20,7 +20,7 @@ from harness import SCORESWEEP, predictions, run_process
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's memory accounts")
 
 PART_ROWS, PARTS = 1_000_000, 20  # in memory, the command takes over 600 MB for these
-LIMIT = 450_000_000
+LIMIT = 500_000_000
 
 
 @pytest.fixture(scope="module")

@@ -1,8 +1,11 @@
 from typing import Any
 
+from scoresweep import resources
 from scoresweep_cli import flags
 from scoresweep_cli.command import command
 from scoresweep_cli.emit import emit
+
+_WRITER_BYTES = 100_000_000  # pyarrow, and a batch while it is encoded
 
 
 @command(
@@ -22,4 +25,5 @@ def curve(data: Any, **options: Any) -> None:
     """
     from scoresweep.verbs.curve import curve_batches
 
+    resources.reserved_for_output = _WRITER_BYTES
     emit(curve_batches(data, **options))

@@ -17,7 +17,8 @@ from scoresweep.options import Options
 from scoresweep.resources import DEFAULT_SHARE, spelled_size
 from scoresweep.sources.table import COUNT
 
-SMALL_JOB = 32_000_000  # needs no look at what the machine has
+_FITS_ANY_MACHINE = 200_000_000
+_NOT_WORTH_REFUSING = 32_000_000
 
 # Bytes, as measured by the peak of whole processes.
 _LATE_CODE = 90_000_000  # kernels, and the libraries for statistics and output
@@ -87,7 +88,7 @@ class Budget:
         if self._given is None:
             return resources.default_memory_limit(), taken
         if resources.limits_whole_process:
-            return self._given, taken + resources.resident_memory()
+            return self._given, taken + resources.resident_memory() + resources.reserved_for_output
         return self._given, taken + sum(_open_datasets().values())
 
     @property
@@ -98,7 +99,7 @@ class Budget:
 
     def is_small(self, rows: int) -> bool:
         """Whether the job fits any machine, even if each row is a cohort."""
-        return self._given is None and rows * (self.per_row + _PER_COHORT) < SMALL_JOB
+        return self._given is None and rows * (self.per_row + _PER_COHORT) < _FITS_ANY_MACHINE
 
     def threads(self, wanted: int) -> int:
         return max(1, int(min(wanted, 0.5 * self.room / self._per_thread)))
@@ -138,10 +139,14 @@ class Budget:
             "take some cohorts at a time with `where`",
         )
 
-    def require_spilling(self) -> None:
-        limit, taken = self._sizes
-        if resources.limits_whole_process and self._given and limit < taken + _LEAST_FOR_WORK:
-            raise self._refusal("Even working from disk, this job needs", _LEAST_FOR_WORK, None)
+    def require_least(self, *, on_disk: bool) -> None:
+        """Refuse a limit that the process would pass whatever is done."""
+        if resources.limits_whole_process and self._given:
+            limit, taken = self._sizes
+            need = 1.5 * self._per_thread if on_disk else 0
+            if limit < taken + need:
+                subject = "Even working from disk, this job" if on_disk else "Any job"
+                raise self._refusal(f"{subject} needs", need, None)
 
     def row_refusal(self, rows: int, threads: int, subject: str | None = None) -> InputError:
         extra = 0 if self.needs_rows else _PER_ROW_AND_SCORE * len(self.options.score)
@@ -159,7 +164,10 @@ class Budget:
             _open_datasets()[dataset] = self.rows_held * self.held_per_row
 
     def require_more(self, need: float, subject: str) -> None:
-        if need > SMALL_JOB and (need := need + self.rows_held * self.held_per_row) > self.room:
+        if (
+            need > _NOT_WORTH_REFUSING
+            and (need := need + self.rows_held * self.held_per_row) > self.room
+        ):
             raise self._refusal(f"{subject} needs", need, "take fewer rows with `where`")
 
     def _for_rows(self, threads: int, cohorts: Sequence[int]) -> float:

@@ -106,6 +106,7 @@ class _Loader:
         self.expected_rows = cache(table.estimate_rows)
 
     def load(self) -> Dataset:
+        self.budget.require_least(on_disk=False)
         try:
             dataset = self._in_memory() or self._on_disk()
         except TooManyCohortsError:
@@ -196,7 +197,7 @@ class _Loader:
         if self.budget.needs_rows:
             raise self.budget.row_refusal(self._count_rows(), self.threads)
         release_freed_memory()
-        self.budget.require_spilling()
+        self.budget.require_least(on_disk=True)
         dataset = SpilledDataset(self.table, self.cleaner, self.budget, self.threads)
         try:
             with closing(self._batches()) as batches:
