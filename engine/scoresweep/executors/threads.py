@@ -102,7 +102,7 @@ def tally(
     """Call `add(rows, cells)` on every chunk, and return the sum of the `size` cells."""
 
     def fill(lane: list[Rows]) -> Array:
-        cells = _zeros(size, dtype)
+        cells = padded_zeros(size, dtype)
         for rows in lane:
             add(rows, cells)
         return cells
@@ -117,7 +117,7 @@ def _lanes(chunks: Sequence[Rows], counters: int, threads: int) -> list[list[Row
     return deal(chunks, max(1, min(threads, rows // max(ROWS_PER_THREAD, counters))))
 
 
-def _zeros(size: int, dtype: type) -> Array:
+def padded_zeros(size: int, dtype: type) -> Array:
     # Padded, so that two threads never count in the same cache line.
     return np.zeros(size + 32, dtype)[16:-16]
 
@@ -162,9 +162,9 @@ class _Layout:
             self.totals = outside.above + self.totals + outside.below
 
     def _count(self, lane: list[Rows]) -> tuple[Array, Array | None]:
-        sizes, cells = _zeros(2 * len(self.cohort), np.int64), None
+        sizes, cells = padded_zeros(2 * len(self.cohort), np.int64), None
         if any(self.carried):
-            cells = _zeros(len(sizes) * self.channels.cells, self.channels.cell_type)
+            cells = padded_zeros(len(sizes) * self.channels.cells, self.channels.cell_type)
         for rows in lane:
             slots = self.plan.slots(rows)
             partition.count_slots(slots, *rows.payload, sizes, cells)
@@ -206,7 +206,7 @@ class _Layout:
         slots = slice(2 * wave.start, 2 * wave.stop)
 
         def move(lane: int) -> None:
-            cursors = _zeros(slots.stop - slots.start + 1, np.int64)
+            cursors = padded_zeros(slots.stop - slots.start + 1, np.int64)
             np.subtract(self.bounds[slots], self.bounds[slots.start], out=cursors[:-1])
             for sizes in self.lane_sizes[:lane]:
                 cursors[:-1] += sizes[slots]

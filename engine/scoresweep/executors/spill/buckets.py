@@ -9,7 +9,7 @@ from scoresweep.executors.rows import Rows
 from scoresweep.executors.spill.scratch import ScratchFile
 from scoresweep.executors.splitting import Split, Surroundings
 from scoresweep.executors.steps import Part, Steps, Sweep
-from scoresweep.executors.threads import _zeros
+from scoresweep.executors.threads import padded_zeros
 from scoresweep.kernels import partition, spilling
 from scoresweep.kernels.compiling import Array
 from scoresweep.progress import announce
@@ -105,10 +105,10 @@ class Buckets:
     def _deal(self, chunks: Iterable[Rows], pages: _Pages, page_rows: int) -> Array:
         """Write one thread's share, and return the cells of its slots."""
         channels, split = self._like.channels, self._split
-        room, filled = self._room(split.buckets * page_rows), _zeros(split.buckets, np.int64)
-        sizes, cells = _zeros(split.slot_count, np.int64), None
+        room, filled = self._room(split.buckets * page_rows), padded_zeros(split.buckets, np.int64)
+        sizes, cells = padded_zeros(split.slot_count, np.int64), None
         if any(column is not None for column in self._like.payload):
-            cells = _zeros(len(sizes) * channels.cells, channels.cell_type)
+            cells = padded_zeros(len(sizes) * channels.cells, channels.cell_type)
 
         def flush(bucket: int) -> None:
             if not split.is_tie[bucket]:

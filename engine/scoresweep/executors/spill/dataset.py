@@ -21,7 +21,7 @@ from scoresweep.executors.spill.scratch import ScratchFile, scratch_folder
 from scoresweep.executors.spill.store import StoredChunk
 from scoresweep.executors.splitting import SAMPLES_PER_BUCKET, Split, choose_splitters
 from scoresweep.executors.steps import Part, Steps, Sweep
-from scoresweep.executors.threads import _zeros
+from scoresweep.executors.threads import padded_zeros
 from scoresweep.kernels.compiling import Array
 from scoresweep.options import Grouping
 from scoresweep.progress import announce
@@ -129,7 +129,7 @@ class SpilledDataset(Dataset):
         dtype: type,
     ) -> Array:
         def fill(lane: Iterator[Rows]) -> Array:
-            cells = _zeros(size, dtype)
+            cells = padded_zeros(size, dtype)
             for rows in lane:
                 add(rows, cells)
             return cells
