@@ -153,3 +153,12 @@ def test_a_spilled_audit_is_the_same(options, tmp_path, monkeypatch):
     in_memory = ss.audit(path, **options)
     monkeypatch.setattr(Budget, "most_rows", lambda *_: 0)
     assert_frame_equal(ss.audit(path, temp_dir=tmp_path, **options), in_memory, rel_tol=1e-9)
+
+
+def test_more_positives_than_the_limit_holds_are_refused(tmp_path):
+    data = sample(1_500_000, decimals=12).select("y", "s", "g")
+    data.write_parquet(path := tmp_path / "scores.parquet")
+    options = {**COLUMNS, "by": "g", "metrics": "roc_auc", "memory_limit": "100MB"}
+    with pytest.raises(ss.InputError, match="Without a named `reference`"):
+        ss.audit(path, **options)
+    assert ss.audit(path, reference={"g": 0}, **options)["n"].sum() == len(data)

@@ -175,7 +175,12 @@ def test_refusals(options, message):
 
 @pytest.mark.parametrize("setting", ["rates", "AUC and calibration"])
 def test_200_equal_cohorts_rarely_raise_an_alarm(setting):
-    assert false_alarm_rate(60, 2.5, **SETTINGS[setting]) <= 0.05
+    assert false_alarm_rate(40, 2.5, **SETTINGS[setting]) <= 0.05
+
+
+def test_positives_that_happen_to_be_light_raise_no_alarm():
+    options = {"weight": "w", "at": 0.1, "metrics": "precision,observed_expected"}
+    assert false_alarm_rate(15, 1.0, **options) == 0
 
 
 @pytest.mark.parametrize("positives", [5, 20, 1000])

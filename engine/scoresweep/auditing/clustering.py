@@ -16,8 +16,9 @@ from scoresweep.executors.dataset import Dataset
 from scoresweep.kernels.compiling import Array
 from scoresweep.measuring.clusters import with_clusters
 from scoresweep.measuring.evidence import gather_evidence
-from scoresweep.measuring.shares import cell_sum, sides_of
+from scoresweep.measuring.shares import sides_of
 from scoresweep.measuring.thresholds import Thresholds
+from scoresweep.metrics.count_intervals import cell_sum
 from scoresweep.metrics.ranking import AUC_EVIDENCE
 from scoresweep.metrics.registry import Asked, ask
 from scoresweep.options import Grouping

@@ -8,14 +8,15 @@ import numpy as np
 import polars as pl
 
 from scoresweep.auditing.pairing import Pairing, running_sums
+from scoresweep.errors import InputError
 from scoresweep.executors.budget import require_memory
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.rows import Rows
-from scoresweep.executors.steps import Steps
+from scoresweep.executors.steps import Steps, Sweep
 from scoresweep.kernels import pools
 from scoresweep.kernels.compiling import Array
 
-_BYTES_PER_PIVOT = 250
+_BYTES_PER_PIVOT = 260
 
 
 class Pivots(NamedTuple):
@@ -46,7 +47,6 @@ def gather_pool(dataset: Dataset, pairing: Pairing, score: str) -> Pool:
     # Entities are formed anew for each grouping, so a stratum's are not those of its cohorts.
     is_whole = pairing.in_pool.all() and not (pairing.is_named or dataset.options.per)
     pivots, sums = (_swept if is_whole else _tallied)(dataset, pairing, score)
-    require_memory(dataset, _BYTES_PER_PIVOT * len(pivots.keys), "The AUC of a union of cohorts")
     mass, square, offsets = sums[0], sums[dataset.channels.square], pivots.offsets
     places = np.empty((len(mass), 2, 4))
     for label in range(2):
@@ -90,9 +90,26 @@ def _sum_segments(
     return steps.cohort.astype(np.int64), out
 
 
+def _while_they_fit(
+    dataset: Dataset, sweep: Sweep[tuple[Array, ...]], entries_per_pivot: int
+) -> list[tuple[Array, ...]]:
+    """The results of a sweep, or a refusal as soon as their pool would pass the memory limit."""
+    kept, pivots = [], 0.0
+    most = min(sweep.totals[dataset.channels.rows, :, 1].sum(), dataset.row_count)
+    subject = "Without a named `reference`, or with BPSN or BNSP, an audit of AUCs"
+    for part in sweep.parts:
+        kept.append(part)
+        pivots += len(part[0]) / entries_per_pivot
+        try:
+            require_memory(dataset, _BYTES_PER_PIVOT * pivots, subject)
+        except InputError:  # ask for enough to finish, and not just to get this far
+            require_memory(dataset, _BYTES_PER_PIVOT * max(pivots, most), subject)
+    return kept
+
+
 def _swept(dataset: Dataset, pairing: Pairing, score: str) -> tuple[Pivots, Array]:
     """Whole strata: their steps are their places, but for runs of negatives that are split."""
-    parts = list(dataset.sweep(pairing.strata_columns, score, _steps_of).parts)
+    parts = _while_they_fit(dataset, dataset.sweep(pairing.strata_columns, score, _steps_of), 2)
     stratum, keys, sums = (np.concatenate(column, axis=-1) for column in zip(*parts, strict=True))
     is_pivot = sums[0, 1] > 0
     pivots = _pivots(stratum[is_pivot], keys[is_pivot], pairing.strata)
@@ -108,7 +125,7 @@ def _steps_of(steps: Steps) -> tuple[Array, Array, Array]:
 
 def _tallied(dataset: Dataset, pairing: Pairing, score: str) -> tuple[Pivots, Array]:
     """Some cohorts of each stratum, among the positives of all."""
-    parts = list(dataset.sweep(pairing.grouping, score, _positives_of).parts)
+    parts = _while_they_fit(dataset, dataset.sweep(pairing.grouping, score, _positives_of), 1)
     cohort, keys = (np.concatenate(column) for column in zip(*parts, strict=True))
     found = pl.DataFrame({"stratum": pairing.stratum[cohort], "key": keys}).unique()
     found = found.sort("stratum", "key")

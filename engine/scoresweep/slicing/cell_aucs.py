@@ -41,7 +41,7 @@ class Cells(NamedTuple):
     size: int
     numbered: Cohorts | None  # None where the cells are all combinations, in order
 
-    def count(self, weights: Array | None) -> Array:
+    def total(self, weights: Array | None) -> Array:
         return np.bincount(self.left.astype(np.intp) * self.width + self.right, weights, self.size)
 
 
@@ -74,7 +74,7 @@ class CellAucs:
     def mean_outside(self, grouping: Grouping, inside: Array) -> float:
         """The mean AUC of the cells that have no row of a mask."""
         cells = self.cells(grouping)
-        taken = cells._replace(left=cells.left[inside], right=cells.right[inside]).count(None)
+        taken = cells._replace(left=cells.left[inside], right=cells.right[inside]).total(None)
         with np.errstate(invalid="ignore", divide="ignore"):
             others = evidence_of(self.sums(cells)[..., taken == 0])
             return float(np.nansum(others.say * others.auc) / others.say.sum())

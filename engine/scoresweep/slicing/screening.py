@@ -12,9 +12,10 @@ from scoresweep.columns.cohorts import Cohorts
 from scoresweep.kernels.compiling import Array
 from scoresweep.kernels.slicing import MASS
 from scoresweep.measuring.measure import gather_evidence, with_values
-from scoresweep.measuring.shares import cell_sum, sides_of
+from scoresweep.measuring.shares import sides_of
 from scoresweep.measuring.strict import AUC_SCALES, strict_bounds
 from scoresweep.measuring.thresholds import Thresholds
+from scoresweep.metrics.count_intervals import cell_sum
 from scoresweep.metrics.registry import CELLS, Asked
 from scoresweep.options import Grouping
 from scoresweep.resources import run_in_threads
@@ -103,7 +104,7 @@ def _by_auc(rows: Subset, level: float) -> Judge:
         gap, bounds = own.auc - target, auc_difference_interval(*own, target, *rest[1:], level)
         strength[testable] = np.where(gap < 0, strength_of(gap, *bounds, level), 0)
         needs_rows = rows.channels.weighted and rows.options.min_size
-        sizes = cells.count(rows.all_rows.repeats) if needs_rows else sums[MASS].sum(axis=0)
+        sizes = cells.total(rows.all_rows.repeats) if needs_rows else sums[MASS].sum(axis=0)
         return sizes, strength, cells.numbered
 
     return judge
