@@ -131,6 +131,7 @@ def test_nothing_found_is_an_empty_table(labels):
         ({"among": "y"}, "names the label"),
         ({"among": "name"}, "20,000 values"),
         ({"among": [str(n) for n in range(40)], "depth": 3}, "10,700 groupings"),
+        ({"spark": "local[1]"}, "A search for slices"),
         ({"depth": 0}, "whole number"),
         ({"at": 1}, "no effect"),
         ({"at": [1, 2], "metrics": "recall"}, "one threshold"),
@@ -140,6 +141,12 @@ def test_nothing_found_is_an_empty_table(labels):
 def test_refusals(options, message):
     with pytest.raises(ss.InputError, match=message):
         found_in(sample().with_columns(name=pl.col("id").cast(pl.String)), **options)
+
+
+def test_data_past_the_memory_limit_is_refused(tmp_path):
+    sample(1_000_000).write_parquet(path := tmp_path / "scores.parquet")
+    with pytest.raises(ss.InputError, match=r"A search for slices.*memory_limit"):
+        found_in(path, memory_limit="50MB")
 
 
 def test_without_a_weak_slice_nothing_is_found():

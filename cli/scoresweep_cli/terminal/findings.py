@@ -6,9 +6,9 @@ from scoresweep.auditing.plan import AuditPlan
 from scoresweep.auditing.summaries import summarize_audit
 from scoresweep.auditing.verdicts import BETTER, INCONCLUSIVE, WITHIN, WORSE
 from scoresweep.errors import counted
+from scoresweep.output.cohort_names import name_cohorts
 from scoresweep_cli.terminal import screen
 from scoresweep_cli.terminal.cells import number
-from scoresweep_cli.terminal.cohorts import name_cohorts
 
 MOST_TOLD = 5
 ROOM_FOR_INTERVALS = 100

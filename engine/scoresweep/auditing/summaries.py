@@ -26,7 +26,7 @@ def summarize_audit(table: pl.DataFrame, plan: AuditPlan) -> pl.DataFrame:
     parts = []
     for grouping in plan.groupings:
         rows = table.filter(table["grouping"] == grouping_name(grouping))
-        names = name_cohorts([rows.get_column(shown[c]) for c in grouping[len(plan.within) :]])
+        names = _names_of([rows.get_column(shown[c]) for c in grouping[len(plan.within) :]])
         key = pl.DataFrame({str(at): rows.get_column(name) for at, name in enumerate(keys)})
         group = key.with_row_index("group").select(pl.min("group").over(key.columns)).to_series()
         found = _summarize(pl.DataFrame([group, names, rows["metric"], rows["value"]]), metrics)
@@ -35,7 +35,7 @@ def summarize_audit(table: pl.DataFrame, plan: AuditPlan) -> pl.DataFrame:
     return pl.concat(parts)
 
 
-def name_cohorts(columns: Sequence[pl.Series]) -> pl.Series:
+def _names_of(columns: Sequence[pl.Series]) -> pl.Series:
     """Each cohort's values as one text, such as "GB / app"."""
     texts = (pl.lit(as_text(column).fill_null("(null)")) for column in columns)
     return pl.select(pl.concat_str(texts, separator=" / ").alias("name")).to_series()

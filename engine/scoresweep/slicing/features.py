@@ -8,10 +8,13 @@ import polars as pl
 from scoresweep.columns.request import build_request, key_alias
 from scoresweep.errors import InputError
 from scoresweep.executors.dataset import Dataset
+from scoresweep.executors.lean_scans import lean_scans
 from scoresweep.executors.loading import load_table, open_shaped
+from scoresweep.executors.spark import is_on_spark, refuse_rows
 from scoresweep.options import Options
+from scoresweep.progress import log
 from scoresweep.shaping.bins import is_period, period_starts, time_edges, values_to_bin, with_bins
-from scoresweep.slicing.plan import SlicePlan
+from scoresweep.slicing.plan import SUBJECT, SlicePlan
 from scoresweep.slicing.predicates import Feature, identifier, number_literal, time_literal
 from scoresweep.sources import is_database, open_table
 from scoresweep.sources.spelling import is_missing
@@ -25,6 +28,13 @@ _SAMPLE_ROWS = 10_000
 
 def load_features(data: Any, plan: SlicePlan) -> tuple[Dataset, dict[str, Feature]]:
     """The dataset, and how to spell the cohorts of each column in `among`."""
+    if is_on_spark(data, plan.options):
+        raise refuse_rows(SUBJECT)
+    with lean_scans(plan.options.memory_limit):
+        return _load(data, plan)
+
+
+def _load(data: Any, plan: SlicePlan) -> tuple[Dataset, dict[str, Feature]]:
     options, unbinned = plan.options, replace(plan.options, bin={})
     request = build_request(unbinned, (*plan.among, *(plan.at.columns if plan.at else ())))
     request |= {key_alias(name): Column(name, "text", "among") for name in plan.among}
@@ -39,7 +49,7 @@ def load_features(data: Any, plan: SlicePlan) -> tuple[Dataset, dict[str, Featur
         banded = [name for name in plan.among if _wants_bands(table, name, types[name], options)]
     options = replace(options, bin=dict.fromkeys(banded, DEFAULT_BANDS) | dict(options.bin))
     binned = with_bins(table, options) if options.bin else table
-    dataset = load_table(binned, request, options, needs_rows="A search for slices")
+    dataset = load_table(binned, request, options, needs_rows=SUBJECT)
     return dataset, {name: _feature(dataset, table, name, types[name]) for name in plan.among}
 
 
@@ -120,6 +130,10 @@ def _feature(dataset: Dataset, table: Table, name: str, dtype: pl.DataType) -> F
                 f"Column {name!r} has {len(values):,} values, past the limit of {MOST_VALUES:,} "
                 "for `among`. Leave it out, or, if it holds numbers or times, cut it with `bin`."
             )
+        if dtype == pl.String and _looks_ordered(values).sum() > max(
+            FEW_NUMBERS, 0.9 * len(values)
+        ):
+            log.info("%r is searched as text. For numbers or times, use `bin`.", name)
         return Feature(sql, values.cast(pl.String) if values.dtype == pl.Enum else values)
     rule, cut_as = dataset.table.binned[name]
     texts = [] if rule == "q1" else rule.split(",")

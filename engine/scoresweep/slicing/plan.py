@@ -12,6 +12,7 @@ from scoresweep.measuring.thresholds import Fixed, Thresholds
 from scoresweep.metrics.registry import Asked, ask_all
 from scoresweep.options import Grouping, Names, Options, column_names
 
+SUBJECT = "A search for slices"
 MOST_GROUPINGS = 5000
 
 
@@ -44,7 +45,7 @@ def plan_slices(
     if not columns:
         raise InputError("Name the columns to search in with `among`.")
     if options.label is None and options.labels is None:
-        raise InputError("A search for slices needs the outcomes: name their column with `label`.")
+        raise InputError(f"{SUBJECT} needs the outcomes: name their column with `label`.")
     if options.label in columns:
         raise InputError(f"`among` names the label {options.label!r}, whose slices have one class.")
     for name, value in (("depth", depth), ("limit", limit)):
@@ -58,7 +59,7 @@ def plan_slices(
             f"limit of {MOST_GROUPINGS:,}. Name fewer in `among`, or lower `depth`."
         )
     if isinstance(at, Fixed) and len(at.values) > 1:
-        raise InputError("A search for slices takes one threshold in `at`. Run it once for each.")
+        raise InputError(f"{SUBJECT} takes one threshold in `at`. Run it once for each.")
     if options.interval != "auto":
         raise InputError("`interval` does not apply to slices, whose bounds allow for the search.")
     level = options.confidence or Options.confidence

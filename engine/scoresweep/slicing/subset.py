@@ -16,6 +16,7 @@ from scoresweep.kernels.compiling import Array
 from scoresweep.kernels.slicing import order_by_step
 from scoresweep.options import Grouping
 from scoresweep.resources import run_in_threads
+from scoresweep.slicing.plan import SUBJECT
 
 INSIDE = "<inside the slice>"
 
@@ -31,7 +32,7 @@ class Subset(Dataset):
         self.threads, self.score = dataset.threads, score
         # The rows are copied to be put in order, and again to set a finding's aside.
         row_bytes = 9 + 8 * (dataset.channels.size > 1) + 2 * len(columns)
-        require_memory(dataset, 2 * row_bytes * dataset.row_count, "A search for slices")
+        require_memory(dataset, 2 * row_bytes * dataset.row_count, SUBJECT)
         steps, step_of_row = dataset.rank((), score)
         sizes = np.bincount(step_of_row, minlength=len(steps.key))
         ends, order = np.cumsum(sizes), np.empty(len(step_of_row), np.uint32)
