@@ -28,8 +28,9 @@ _PER_COHORT = 400  # while one score column is measured,
 _PER_RESULT = 150  # and in the result
 _NUMBERING_A_VALUE = 120
 _SORTING_A_TIE = 16  # for each row, where nearly all rows are tied
-_PER_ROW_AND_SCORE = 40  # for methods that follow single rows
-_FORMING_ENTITIES = 140
+_PER_ROW_AND_SCORE = 25  # for methods that follow single rows
+_FORMING_ENTITIES = 160
+_PER_CLUSTER = 240  # for each cohort that it has rows in
 _LEAST_FOR_WORK = 60_000_000
 
 _COHORTS_SHARE = 0.9  # of the room, at most
@@ -52,6 +53,7 @@ class Budget:
     is_scanned: bool  # otherwise the caller holds the rows, and float scores need no copy
     needs_rows: str | None = None
     rows_held: int = 0
+    clusters: int = 0  # as they are met in the cohorts of one grouping
 
     def __post_init__(self) -> None:
         options, given = self.options, self.options.memory_limit
@@ -150,7 +152,7 @@ class Budget:
 
     def row_refusal(self, rows: int, threads: int, subject: str | None = None) -> InputError:
         extra = 0 if self.needs_rows else _PER_ROW_AND_SCORE * len(self.options.score)
-        need = rows * (self.per_row + extra)
+        need = rows * (self.per_row + extra) + 1.1 * _PER_CLUSTER * self.clusters
         return self._refusal(
             f"{subject or self.needs_rows} cannot work from disk, and for {rows:,} rows needs",
             need + min(threads * self._per_thread, need),
@@ -171,7 +173,7 @@ class Budget:
             raise self._refusal(f"{subject} needs", need, "take fewer rows with `where`")
 
     def _for_rows(self, threads: int, cohorts: Sequence[int]) -> float:
-        room = self.room - self._cohort_bytes(cohorts)
+        room = self.room - self._cohort_bytes(cohorts) - _PER_CLUSTER * self.clusters
         return max(room - threads * self._per_thread, room / 2, 0)
 
     def _refusal(self, subject: str, need: float, way_out: str | None) -> InputError:

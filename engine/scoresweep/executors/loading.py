@@ -21,7 +21,7 @@ from scoresweep.executors.memory import MemoryDataset
 from scoresweep.executors.slabs import Mover
 from scoresweep.executors.spark import is_on_spark, load_spark, open_on_spark, refuse_rows
 from scoresweep.executors.threads import ROWS_PER_THREAD
-from scoresweep.options import Options
+from scoresweep.options import Grouping, Options
 from scoresweep.progress import announce
 from scoresweep.resources import release_freed_memory, run_in_threads, usable_threads
 from scoresweep.sources import open_table
@@ -103,6 +103,7 @@ class _Loader:
         self.threads = options.threads or usable_threads()
         if not self.is_small:
             self.threads = self.budget.threads(self.threads)
+        self.has_clusters = bool(needs_rows and options.cluster)
         self.expected_rows = cache(table.estimate_rows)
 
     def load(self) -> Dataset:
@@ -110,7 +111,9 @@ class _Loader:
         try:
             dataset = self._in_memory() or self._on_disk()
         except TooManyCohortsError:
-            raise self.budget.cohort_refusal(self._count_cohorts()) from None
+            columns = () if self.budget.needs_rows else self.cleaner.keys
+            groupings = {*self.options.by, *((name,) for name in columns)}
+            raise self.budget.cohort_refusal(self._count_cohorts(sorted(groupings))) from None
         self.budget.attach(dataset)
         return dataset
 
@@ -119,6 +122,8 @@ class _Loader:
         if chunks is None:
             return None
         rows = sum(len(chunk.scores[0]) for chunk in chunks)
+        if self.has_clusters and not (self.is_small or self._clusters_fit(rows)):
+            return None
         minds_cohorts = not (self.is_small or self.budget.needs_rows)
         if minds_cohorts and not self.budget.can_number(rows):
             counts = [
@@ -130,6 +135,8 @@ class _Loader:
         dataset = kind(self.table, self.schema, self.cleaner, chunks, self.threads)
         if minds_cohorts and not self._cohorts_fit(dataset, rows):
             return None
+        if self.budget.needs_rows and not self.is_small:
+            self.budget.require_cohorts(list(map(dataset.cohort_count, self.options.by)))
         self.budget.rows_held = rows
         return dataset
 
@@ -194,6 +201,8 @@ class _Loader:
     def _on_disk(self) -> Dataset:
         from scoresweep.executors.spill.dataset import SpilledDataset
 
+        if self.has_clusters and not self.budget.clusters:
+            self._count_clusters()
         if self.budget.needs_rows:
             raise self.budget.row_refusal(self._count_rows(), self.threads)
         release_freed_memory()
@@ -212,11 +221,25 @@ class _Loader:
             expected = None if self.options.where else self.expected_rows()
             return expected or self.rows.select(pl.len()).collect().item()
 
-    def _count_cohorts(self) -> list[int]:
+    def _clusters_fit(self, rows: int) -> bool:
+        """They are counted only if it matters how many there are."""
+        self.budget.clusters = rows
+        if rows > self.budget.most_rows(self.threads):
+            self._count_clusters()
+        return rows <= self.budget.most_rows(self.threads)
+
+    def _count_clusters(self) -> None:
+        cluster = str(self.options.cluster)
+        finer = [(*grouping, cluster) for grouping in self.options.groupings]
+        self.budget.clusters = max(self._count_cohorts(finer))
+
+    def _count_cohorts(self, groupings: Sequence[Grouping]) -> list[int]:
         """Roughly, and in next to no memory."""
-        groupings = dict.fromkeys([*self.options.by, *((name,) for name in self.cleaner.keys)])
         counts = (
-            pl.struct(map(key_alias, grouping)).hash().approx_n_unique().alias(str(at))
+            pl.struct(map(key_alias, dict.fromkeys(grouping)))
+            .hash()
+            .approx_n_unique()
+            .alias(str(at))
             for at, grouping in enumerate(groupings)
         )
         with self.table.reading():
