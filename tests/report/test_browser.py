@@ -44,7 +44,7 @@ def assert_shows(page, row):
     for name in ("recall", "precision", "fpr", "specificity"):
         shown = numbers(f"{page.inner_text(f'#{name}')} {page.inner_text(f'#{name}-interval')}")
         exact = [100 * row[name + end] for end in ("", "_lo", "_hi") if row[name] is not None]
-        assert shown == pytest.approx(exact, abs=0.1 if row[name] and row[name] > 0.99 else 0.056)
+        assert shown == pytest.approx(exact, abs=0.057)
 
 
 def assert_table_holds(page, exact):

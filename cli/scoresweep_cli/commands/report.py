@@ -17,7 +17,7 @@ from scoresweep_cli.command import command, option
 @flags.at
 @flags.policy
 @option("--title", metavar="TEXT", help="The heading of the page.")
-@flags.shared(without=("overall", "amount", "unit"))
+@flags.shared(without=("overall",))
 @flags.quiet
 def report(data: Any, **options: Any) -> None:
     """One offline page on which to pick a threshold.

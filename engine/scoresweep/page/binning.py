@@ -74,7 +74,7 @@ def reliability(points: pl.DataFrame, options: Options) -> pl.DataFrame:
     spread = 1 - pl.col("threshold").clip(0, 1)
     progress = (spread + pl.col("recall").fill_null(0) + pl.col("flag_rate")) / 3
     sums = pl.col("^(tp|fp).*$", "score_sum")
-    bins = _last_of_each(points, progress, RELIABILITY_BINS).drop(pl.col("^precision.*$"))
+    bins = _last_of_each(points, progress, RELIABILITY_BINS).select(pl.exclude("^precision.*$"))
     bins = bins.with_columns(sums.diff().over("curve")).filter(pl.col("tp") + pl.col("fp") > 0)
     return with_rates(bins, ("precision",), options).select(
         "curve",

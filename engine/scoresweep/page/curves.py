@@ -15,7 +15,7 @@ from scoresweep.page.stops import Bands, spaced
 
 WITH_INTERVALS = ("recall", "precision", "fpr")
 # The parts into which a whole is divided for packing: a weighted class total, and a rate.
-FINE, COARSE = (1e14, 1e9), (1e8, 1e4)
+FINE, COARSE = (1e14, 1e9), (1e8, 1.2e4)
 
 
 def encode_curves(
@@ -40,8 +40,9 @@ def encode_curves(
         encoded[cell] = pack(np.rint(sums / unit[:, None]).ravel()) | {"units": unit.tolist()}
     for name in WITH_INTERVALS if binning.share_level(options) else ():
         for end in (f"{name}_lo", f"{name}_hi"):
-            rounded = (points[end].fill_null(0) * parts[1]).round().to_numpy()
-            encoded["bounds"][end] = pack(rounded[latest])
+            # As angles, which keep their precision near 0 and 1.
+            angles = points[end].fill_null(0).clip(0, 1).sqrt().arcsin() / (np.pi / 2)
+            encoded["bounds"][end] = pack((angles * parts[1]).round().to_numpy()[latest])
     encoded["error"] = _largest_errors(model, counts["tp"], counts["fp"], shown).tolist()
 
     tables = [binning.distribution(points, stops.extent, log=log)]
@@ -68,4 +69,4 @@ def _largest_errors(model: Model, tp: Array, fp: Array, shown: Array) -> Array:
     with np.errstate(invalid="ignore", divide="ignore"):
         box = (np.stack([np.diff(fp), np.diff(tp)], axis=2) / totals).min(2)
         errors = np.minimum(box, (skipped / totals).max(2))
-    return np.nan_to_num(errors).max(1, initial=0).round(9)  # type: ignore[no-any-return]
+    return np.nan_to_num(errors).max(1, initial=0).round(9)

@@ -18,6 +18,8 @@ INK, MUTED, GRID = "#1b2430", "#5d6877", "#e8ebef"
 FONT = 'system-ui, -apple-system, "Segoe UI", Roboto, "Liberation Sans", Arial, sans-serif'
 _GUIDE = {"color": "#8b95a3", "width": 1, "dash": "dash"}
 _SHARE = {"tickformat": ".0%", "hoverformat": ".3~%", "range": [-0.02, 1.02]}
+# With rare positives, these shares may all be tiny.
+_SHARE_TO_FIT = {"tickformat": ".3~p", "hoverformat": ".3~p", "rangemode": "tozero"}
 
 
 class Series(NamedTuple):
@@ -41,7 +43,7 @@ def roc(series: Sequence[Series], *, log: bool = False) -> Figure:
 def precision_recall(series: Sequence[Series]) -> Figure:
     guides = [_guide("Prevalence", x=[0, 1], y=each.columns["prevalence"]) for each in series[:8]]
     lines = _lines(series, "recall", "step_precision", text="threshold", shape="vh")
-    return _figure([*guides, *lines], _axis("Recall", _SHARE), _axis("Precision", _SHARE))
+    return _figure([*guides, *lines], _axis("Recall", _SHARE), _axis("Precision", _SHARE_TO_FIT))
 
 
 def by_threshold(series: Sequence[Series], *, log: bool = False) -> Figure:
@@ -75,22 +77,26 @@ def gains(series: Sequence[Series]) -> Figure:
 
 
 def reliability(series: Sequence[Series]) -> Figure:
-    traces = [_guide("Perfect calibration", x=[0, 1], y=[0, 1])]
+    scores = (each.columns["predicted"] for each in series)
+    solid = {"line": _GUIDE | {"dash": "solid"}}  # overlapping dashes would blur
+    traces = [_guide("Perfect calibration", x=own, y=own) | solid for own in scores]
     for line, each, symbol in zip(
         _lines(series, "predicted", "observed", width=1.5), series, cycle(SYMBOLS)
     ):
         whiskers = _whiskers(each.columns, "observed", line["line"]["color"])
         traces.append(line | {"mode": "lines+markers", "marker": {"symbol": symbol}})
         traces[-1]["error_y"] = whiskers
-    return _figure(traces, _axis("Mean score", _SHARE), _axis("Observed share positive", _SHARE))
+    return _figure(
+        traces, _axis("Mean score", _SHARE_TO_FIT), _axis("Observed share positive", _SHARE_TO_FIT)
+    )
 
 
 def decision(series: Sequence[Series]) -> Figure:
     first = series[0].columns
     traces = [_guide("Flag everyone", x=first["risk"], y=first["flag_all"])]
     traces += _lines(series, "risk", "net_benefit")
-    y = {"range": first["benefit_range"], "zeroline": True, "hoverformat": ".3~r"}
-    return _figure(traces, _axis("Threshold", _SHARE), _axis("Net benefit per case", y))
+    y = {"range": first["benefit_range"], "zeroline": True, "tickformat": ".3~r"}
+    return _figure(traces, _axis("Threshold", _SHARE_TO_FIT), _axis("Net benefit per case", y))
 
 
 def forest(series: Sequence[Series], title: str, rows: Mapping[str, Any]) -> Figure:
@@ -181,7 +187,7 @@ def _faint(colour: str) -> str:
 
 
 def _score_axis(title: str, log: bool) -> Figure:
-    powers = {"type": "log", "exponentformat": "power", "minexponent": 3, "tickangle": 0}
+    powers = {"type": "log", "exponentformat": "power", "minorloglabels": "none", "tickangle": 0}
     return _axis(f"{title} (log scale)", powers) if log else _axis(title, {"type": "linear"})
 
 
@@ -202,7 +208,7 @@ def _figure(traces: list[Figure], x: Figure, y: Figure) -> Figure:
         "yaxis": y,
         "font": {"family": FONT, "size": 11, "color": MUTED},
         "margin": {"l": 8, "r": 14, "t": 26, "b": 8},
-        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "tracegroupgap": 0},
+        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"},
         "hovermode": "closest",
         "paper_bgcolor": "white",
         "plot_bgcolor": "white",

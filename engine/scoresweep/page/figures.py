@@ -79,10 +79,8 @@ def history_figure(
         )
         for name, rows in _split(history, "metric")
     ]
-    bounds = history["bound"].drop_nulls().unique().sort() if "bound" in history else []
-    return drawing.over_time(
-        series, _title(history, column) if title is None else title, list(bounds)
-    )
+    bounds = history["bound"].drop_nulls().unique().sort().to_list() if "bound" in history else []
+    return drawing.over_time(series, _title(history, column) if title is None else title, bounds)
 
 
 def _curve_figure(result: pl.DataFrame, kind: str) -> Figure:
@@ -93,7 +91,7 @@ def _curve_figure(result: pl.DataFrame, kind: str) -> Figure:
         raise InputError("A decision curve needs scores that are probabilities.")
     if kind.startswith("roc"):
         return drawing.roc(series, log=kind == "roc_log")
-    return getattr(drawing, kind.replace("threshold", "by_threshold"))(series)  # type: ignore[no-any-return]
+    return getattr(drawing, kind.replace("threshold", "by_threshold"))(series)
 
 
 def _curve_columns(rows: pl.DataFrame) -> dict[str, Any]:
@@ -165,7 +163,7 @@ def _column(result: pl.DataFrame, kind: str | None) -> str:
 
 
 def _title(result: pl.DataFrame, column: str) -> str:
-    metrics = result["metric"].unique() if "metric" in result else []
+    metrics = result["metric"].unique().to_list() if "metric" in result else []
     if len(metrics) != 1:
         return column
     return str(metrics[0]) if column == "value" else f"{column} in {metrics[0]}"

@@ -54,8 +54,10 @@ def on_models(models: Sequence[Model], compare: pl.DataFrame | None) -> Iterator
     if len(models) == 1:
         yield Finding("plain", f"{best.score} has an AUC of {estimate(row, 'roc_auc')}.", meaning)
         return
-    tests = [] if compare is None else compare.filter(grouping="overall", metric="roc_auc")
-    pairs = [t for t in pl.DataFrame(tests).to_dicts() if best.score in _models_of(t)]
+    tests = (
+        [] if compare is None else compare.filter(grouping="overall", metric="roc_auc").to_dicts()
+    )
+    pairs = [t for t in tests if best.score in _models_of(t)]
     if not pairs:
         yield Finding("plain", f"{best.score} has the highest AUC.", meaning)
         return

@@ -11,7 +11,7 @@ from scoresweep.kernels.compiling import Array
 
 def pack(values: Array) -> dict[str, Any]:
     """Whole numbers below 2**52: their differences, byte plane by byte plane, deflated."""
-    steps = np.diff(values.astype(np.int64), prepend=0)
+    steps: Array = np.diff(values.astype(np.int64), prepend=0)
     unsigned = ((steps << 1) ^ (steps >> 63)).astype("<u8")
     width = max(1, (int(unsigned.max(initial=0)).bit_length() + 7) // 8)
     planes = unsigned.view(np.uint8).reshape(-1, 8)[:, :width].T.tobytes()

@@ -164,7 +164,7 @@ def choose_stops(
 def _presets(curve: Curve) -> list[tuple[str, int]]:
     if not (curve.positives and curve.negatives and len(curve.tp)):
         return []
-    presets = {
+    presets: dict[str, int | Array] = {
         "Best F1": curve.best_f1(),
         f"{RECALL_PRESET:.0%} recall": curve.first_with_recall(RECALL_PRESET),
         f"{FPR_PRESET:.0%} FPR": curve.last_within_fpr(FPR_PRESET),
@@ -174,4 +174,4 @@ def _presets(curve: Curve) -> list[tuple[str, int]]:
 
 def _spelled(thresholds: pl.Series) -> list[str]:
     numbers = thresholds.cast(pl.UInt8) if thresholds.dtype == pl.Boolean else thresholds
-    return numbers.cast(pl.String).to_list()  # type: ignore[no-any-return]
+    return numbers.cast(pl.String).to_list()

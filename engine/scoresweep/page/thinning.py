@@ -42,13 +42,19 @@ class Curve(NamedTuple):
         return np.searchsorted(self.fp, fpr * self.negatives * (1 + TOLERANCE), "right") - 1
 
     def best_f1(self) -> int:
-        half_f1 = self.tp / (self.tp + self.fp + self.positives)
-        return int(np.argmax(half_f1 >= half_f1.max() * (1 - TOLERANCE)))
+        rows = self._gaining()
+        half_f1 = self.tp[rows] / (self.tp[rows] + self.fp[rows] + self.positives)
+        return int(rows[np.argmax(half_f1 >= half_f1.max() * (1 - TOLERANCE))])
 
     def corners(self) -> Array:
         """The rows among which the cheapest threshold lies, whatever the costs."""
-        found = np.empty(len(self.tp), np.int64)
-        return found[: upper_hull(read_only(self.fp), read_only(self.tp), found)]
+        rows = self._gaining()
+        found = np.empty(len(rows), np.int64)
+        return rows[found[: upper_hull(read_only(self.fp[rows]), read_only(self.tp[rows]), found)]]
+
+    def _gaining(self) -> Array:
+        """The first row and those that add a positive. No other can be the best at anything."""
+        return np.flatnonzero(np.append(True, self.tp[1:] > self.tp[:-1])[: len(self.tp)])
 
 
 def candidates(block: Curve) -> Array:
@@ -88,16 +94,24 @@ def thin_block(steps: Steps, *, every_score: bool) -> tuple[int, pl.DataFrame]:
 
     Unless `every_score`, only steps that hold a positive have a known score, and only they count.
     """
-    counts, (own_fp, own_tp) = steps.confusion(), steps.sums[0].T
-    known = np.arange(len(own_tp)) if every_score else np.flatnonzero(own_tp > 0)
-    negatives, positives = steps.totals[0, 0]
-    kept = known[candidates(Curve(counts["tp"][known], counts["fp"][known], positives, negatives))]
-    columns = {"key": steps.key, "own_tp": own_tp, "own_fp": own_fp} | counts
-    return len(known), pl.DataFrame({name: own[kept] for name, own in columns.items()})
+    (own_fp, own_tp), (negatives, positives) = steps.sums[0].T, steps.totals[0, 0]
+    fp, tp = own_fp.cumsum(), own_tp.cumsum()
+    fp += steps.above[0, 0, 0]
+    tp += steps.above[0, 0, 1]
+    if every_score:
+        length, kept = len(tp), candidates(Curve(tp, fp, positives, negatives))
+    else:
+        known = np.flatnonzero(own_tp > 0)
+        length, kept = (
+            len(known),
+            known[candidates(Curve(tp[known], fp[known], positives, negatives))],
+        )
+    columns = {"key": steps.key, "tp": tp, "fp": fp, "own_tp": own_tp, "own_fp": own_fp}
+    return length, pl.DataFrame({name: own[kept] for name, own in columns.items()})
 
 
 def thin_blocks(parts: Iterable[tuple[int, pl.DataFrame]], totals: Array) -> pl.DataFrame:
-    """The thinned curve: each row's key, its confusion counts and its own mass of each class."""
+    """The thinned curve: each row's key, its `tp` and `fp`, and its own mass of each class."""
     lengths, blocks = zip(*parts, strict=True)
     rows, (negatives, positives) = pl.concat(blocks), totals[0, 0]
     curve = Curve(rows["tp"].to_numpy(), rows["fp"].to_numpy(), positives, negatives)

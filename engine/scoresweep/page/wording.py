@@ -1,5 +1,6 @@
 """Figures spelled for a reader who is no specialist."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -7,29 +8,26 @@ UNDEFINED = "\N{EN DASH}"
 
 
 def decimal(value: float | None) -> str:
-    """Three decimals, which never pass for an exact 0 or 1.
+    """Three decimals, or as many as it takes to tell a figure from 0 and from 1.
 
-    >>> [decimal(x) for x in (0.91234, 0.00002, 0.99999, 1)]
-    ['0.912', '2.0e-05', '>0.999', '1.000']
+    >>> [decimal(x) for x in (0.91234, 0.000021, 0.99999, 1)]
+    ['0.912', '0.000021', '0.999990', '1.000']
     """
-    if value is None:
-        return UNDEFINED
-    if 0 < abs(value) < 0.0005:
-        return f"{value:.1e}"
-    return ">0.999" if 0.9995 <= value < 1 else f"{value:,.3f}"
+    return UNDEFINED if value is None else f"{value:,.{_decimals(value)}f}"
 
 
 def percent(share: float | None) -> str:
-    """A share, with two telling digits however small it is.
+    """The same digits, as a percentage.
 
-    >>> [percent(x) for x in (0.4321, 0.000123, 0.99999)]
-    ['43.2%', '0.012%', '>99.9%']
+    >>> [percent(x) for x in (0.4321, 0.000123, 0.99987)]
+    ['43.2%', '0.012%', '99.987%']
     """
-    if share is None:
-        return UNDEFINED
-    if 0 < share < 0.01:
-        return f"{float(f'{share * 100:.2g}'):.12f}".rstrip("0").rstrip(".") + "%"
-    return ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
+    return UNDEFINED if share is None else f"{share:.{_decimals(share) - 2}%}"
+
+
+def _decimals(value: float) -> int:
+    gap = min(abs(value), 1 - value if 0.999 < value < 1 else 1)
+    return min(max(3, 1 - math.floor(math.log10(gap) + 1e-9)), 12) if gap > 0 else 3
 
 
 def interval(row: Mapping[str, Any], name: str, spell: Callable[[Any], str] = decimal) -> str:

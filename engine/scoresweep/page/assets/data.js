@@ -43,7 +43,7 @@ class Curve {
     const own = ([name, all]) => [name, all.subarray(place * width, (place + 1) * width)];
     this.model = model;
     this.packed = Object.fromEntries(columns.map(own));
-    this.units = { tp: set.tp.units[place], fp: set.fp.units[place], bound: 1 / set.parts };
+    this.units = { tp: set.tp.units[place], fp: set.fp.units[place], angle: Math.PI / 2 / set.parts };
     this.bins = set.bins[place];
     this.error = set.error[place];
     this.stops = [...model.thresholds.keys()].filter((stop) => this.packed.shown[stop]);
@@ -62,7 +62,7 @@ class Curve {
   interval(name, stop) {
     if (name === "specificity") return this.interval("fpr", stop)?.map((end) => 1 - end).reverse();
     if (!this.packed[`${name}_lo`] || share(name, this.counts(stop)) === null) return undefined;
-    return ["lo", "hi"].map((end) => this.packed[`${name}_${end}`][stop] * this.units.bound);
+    return ["lo", "hi"].map((end) => Math.sin(this.packed[`${name}_${end}`][stop] * this.units.angle) ** 2);
   }
 
   // The least and the most that each count can be at a stop, which this curve may be hiding.
