@@ -136,3 +136,9 @@ def test_results_that_are_handed_in_lose_their_small_cohorts(cases):
     assert "2 of 2 gate checks failed" in body and ">0.654<" in body and ">0.987<" not in body
     assert body.count("g: secret") == 1 and body.count("g: weak") >= 2
     assert [line["y"] for line in lines] == [[0.654]]
+
+
+def test_from_disk_the_page_leaves_out_the_paired_test(written, cases, tmp_path):
+    pl.concat([cases] * 4).write_parquet(tmp_path / "cases.parquet")
+    text = written(tmp_path / "cases.parquet", score=["s", "t"], weight="w", memory_limit="1MB")
+    assert "t has the highest AUC" in findings(text) and 'id="comparison"' not in text

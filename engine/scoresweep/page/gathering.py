@@ -1,6 +1,7 @@
 """Everything that the page shows of each model and cohort, gathered from a dataset."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from scoresweep.errors import InputError
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.steps import Steps, Sweep
 from scoresweep.measuring.measure import measure
@@ -120,8 +122,9 @@ def _overall(
     if lacks_interval and is_small and positives <= QUICK_BOOTSTRAP:
         redrawing = replace(options, interval="bootstrap")
         own = ask_all("average_precision", redrawing)
-        redrawn = measure(dataset, OVERALL, score, own, None, redrawing, summarised=summarised)
-        figures = figures.hstack(redrawn.select("average_precision_lo", "average_precision_hi"))
+        with suppress(InputError):  # nobody asked for it, so a tight memory limit may rule it out
+            redrawn = measure(dataset, OVERALL, score, own, None, redrawing, summarised=summarised)
+            figures = figures.hstack(redrawn.select("average_precision_lo", "average_precision_hi"))
     return _headlines(figures), thinned
 
 

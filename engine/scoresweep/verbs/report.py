@@ -8,6 +8,7 @@ from typing import Any, Unpack
 import polars as pl
 
 from scoresweep.errors import InputError
+from scoresweep.executors.budget import require_memory
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.loading import load
 from scoresweep.measuring.thresholds import Fixed, Thresholds
@@ -25,6 +26,7 @@ from scoresweep.verbs.evaluate import evaluate_dataset, read_thresholds
 DEFAULT_MIN_SIZE = 10
 MOST_MODELS, MOST_THRESHOLDS = 20, 20
 RATES = "recall,precision,fpr"
+_BYTES_TO_COMPARE = 50  # for each row, while two models are ranked
 _AT_THRESHOLD = (*CELLS, *RATES.split(","))
 
 
@@ -95,14 +97,22 @@ def report_html(
     by_cohort = at is not None and bool(at.columns)
     models, cohorts = gather(dataset, options, None if by_cohort else at, metrics)
     if compare is None and len(options.score) > 1 and dataset.holds_rows:
-        overall = replace(options, by=())
-        compare = compare_dataset(dataset, plan_comparison(overall), overall)
+        compare = _compare(dataset, replace(options, by=()))
     if audit is None and options.by:
         audit = _audit(dataset, options, at, models[leading_model(models)])
     policy = _policy_figures(dataset, options, at) if at and by_cohort else None
     announce("Drawing the page")
     results = Results(compare, audit, policy, gates, history)
     return render(dataset, options, models, cohorts, results, title=title, data=data)
+
+
+def _compare(dataset: Dataset, options: Options) -> pl.DataFrame | None:
+    """The paired test of the AUCs, unless it would pass the memory limit."""
+    try:
+        require_memory(dataset, _BYTES_TO_COMPARE * dataset.row_count, "A paired test")
+    except InputError:
+        return None
+    return compare_dataset(dataset, plan_comparison(options), options)
 
 
 def _audit(
