@@ -4,10 +4,10 @@ import io
 
 import numpy as np
 import polars as pl
-from harness import SCORESWEEP, close, predictions, run_process, zipf_ids
 from scipy.stats import ks_2samp
 
 import scoresweep as ss
+from harness import SCORESWEEP, close, predictions, run_process, zipf_ids
 
 ROWS = 10_000_000
 JOB = """

@@ -5,7 +5,7 @@ from pathlib import Path
 def test_demo_init_run_history(cli):
     cli("demo", "--rows", 5000)
     assert cli("init", "scoresweep-demo/scores.parquet").code == 0
-    assert cli("run", "job.toml", "--check").code == 0
+    assert cli("run", "job.toml", "--dry-run").code == 0
     assert not Path("runs").exists()
     for day in ("2025-01-01", "2025-01-02"):
         outcome = cli("run", "job.toml", "--run-id", day)

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 from scipy.stats import ks_2samp
-from simulations.drift_bounds import misses
 
 import scoresweep as ss
+from simulations.drift_bounds import misses
 
 
 def drift(new, old, **options):

@@ -2,10 +2,10 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.stats import beta, binomtest
-from simulations.gate_alarms import alarms
 
 import scoresweep as ss
 from scoresweep.simulate import fraud_scores
+from simulations.gate_alarms import alarms
 
 
 def gate(check, mode="estimate", more="", by=True):
@@ -99,6 +99,8 @@ def test_previous_follows_the_dates_and_a_named_run_stays(night, caught):
     assert night(job, None, "2025-01-05").gates["against"][0] == "2025-01-03"
     named = night(gate("recall >= -1", more="against = 2025-01-01", by=False), None, "2025-01-05")
     assert named.gates["difference"][0] == pytest.approx(0.4)
+    itself = night(gate("recall >= -1", more="against = 2025-01-01", by=False))
+    assert "no earlier run" in itself.gates["note"][0]
     with pytest.raises(ss.InputError, match="Did you mean 'previous'"):
         night(gate("recall >= -1", more='against = "previus"', by=False))
 
@@ -168,7 +170,7 @@ def test_small_cohorts_are_withheld_in_every_file(night, caught):
     assert evidence.filter(n=7)["tp"].to_list() == [None, None]
 
 
-@pytest.mark.parametrize("name", ["value", "gate", "run_id", "failed", "^a.*$", "*"])
+@pytest.mark.parametrize("name", ["value", "gate", "run_id", "bound", "^a.*$", "*"])
 def test_a_cohort_column_may_have_any_name(night, caught, tmp_path, name):
     job = f"by = '{name}'\n[[gate]]\ncheck = 'recall >= 0.8'\ngrouping = '{name}'"
     night(job, caught(a=(1, 10), b=(9, 10)).rename({"g": name}))

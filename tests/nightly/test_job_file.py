@@ -1,6 +1,7 @@
 import json
 import logging
 import sqlite3
+import traceback
 from datetime import date, timedelta
 from xml.etree import ElementTree
 
@@ -11,6 +12,9 @@ from polars.testing import assert_frame_equal
 import scoresweep as ss
 from scoresweep.executors import loading
 from scoresweep.simulate import fraud_scores
+from services import PASSWORD
+
+pytest_plugins = ["services"]
 
 GATE = "[[gate]]\ncheck = "
 FAULTS = {
@@ -194,6 +198,24 @@ def test_results_go_back_to_the_database_that_was_read(tmp_path, caught):
     assert database.execute("SELECT failed FROM v").fetchall() == [(1,), (0,)]
     assert database.execute("SELECT n, reference_n FROM d").fetchall() == [(7, 7), (9, 7)]
     database.close()
+
+
+def test_a_warehouse_password_never_shows(tmp_path, postgres, monkeypatch):
+    job = tmp_path / "job.toml"
+    job.write_text(
+        'data = "${WAREHOUSE}"\nlabel = "y"\nscore = "s"\nto_database = "${WAREHOUSE}"\n'
+        'to_table = "nightly"\nquery = "SELECT i % 2 AS y, i AS s FROM generate_series(1, 40) i"'
+    )
+    monkeypatch.setenv("WAREHOUSE", postgres)
+    done = ss.run(job)
+    assert done.tables["metrics"]["n"].item() == 40
+    for name in ("summary.json", "report.html"):
+        text = (done.folder / name).read_text()
+        assert PASSWORD not in text and postgres.rpartition("@")[2] not in text
+    monkeypatch.setenv("WAREHOUSE", postgres.replace(PASSWORD, "mistyped-hunter2"))
+    with pytest.raises(Exception, match=r"\$\{WAREHOUSE\}") as refusal:
+        ss.run(job)
+    assert "hunter2" not in "".join(traceback.format_exception(refusal.value, limit=0))
 
 
 def test_history_joins_runs_whose_columns_differ(night, caught, tmp_path):

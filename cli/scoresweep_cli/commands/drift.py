@@ -48,6 +48,6 @@ def drift(data: Any, **options: Any) -> None:
     code is 1 if a --gate fails.
     """
     result = scoresweep.drift(data, **options)
-    emit(result, columns=[name for name in result.columns if name not in ("p", "failed")])
+    emit(result, columns=[name for name in result.columns if name != "p"])
     if "gate" in options and (failed := int(result["failed"].sum())):
         fail(f"A gate failed in {failed:,} of {counted(len(result), 'row')}.")

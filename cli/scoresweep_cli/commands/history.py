@@ -5,11 +5,11 @@ import click
 import scoresweep
 from scoresweep_cli import flags
 from scoresweep_cli.command import command, option
-from scoresweep_cli.emit import KEYS, emit
+from scoresweep_cli.emit import KEYS, Output, emit
 
 SHOWN = (
     *("n", "positives", "roc_auc", "average_precision", "precision", "recall", "fpr"),
-    *("value", "difference", "verdict", "failed"),
+    *("value", "difference", "verdict"),
 )
 
 
@@ -31,10 +31,15 @@ def history(runs: str, **options: Any) -> None:
     def by_cohort(rows: pl.DataFrame) -> pl.DataFrame:
         """Each cohort's runs together, so that a change catches the eye."""
         end = rows.get_column_index("score_column") if "score_column" in rows else 0
-        place = pl.int_range(pl.len())
-        cohort = place.min().over([pl.nth(at) for at in range(1, end + 1)] or pl.lit(0))
-        return rows.sort(cohort, place, descending=[False, True])
+        names = [*rows.columns[1 : end + 1], *(name for name in ("gate", "metric") if name in rows)]
+        keys = pl.DataFrame({f"key {at}": rows[name] for at, name in enumerate([*names, "run_id"])})
+        first = pl.col("index").min()
+        places = keys.with_row_index().select(
+            cohort=first.over(keys.columns[:-1] or 0), run=-first.over(keys.columns[-1]).cast(int)
+        )
+        return rows.sort(list(map(pl.lit, places)), maintain_order=True)
 
+    click.get_current_context().ensure_object(Output).confidence = None  # each run has its own
     is_usual = any(name in result for name in ("roc_auc", "gate"))
     emit(
         result, columns=SHOWN if is_usual else None, keys=("run_id", "gate", *KEYS), view=by_cohort

@@ -5,10 +5,12 @@ import click
 
 from scoresweep_cli import flags, process
 from scoresweep_cli.command import command, option
-from scoresweep_cli.emit import emit, fail, tell
+from scoresweep_cli.emit import fail, tell
+
+MOST_SHOWN = 8
 
 
-@command("run job.toml", "run job.toml --run-id 2025-03-31 --no-report", "run job.toml --check")
+@command("run job.toml", "run job.toml --run-id 2025-03-31 --no-report", "run job.toml --dry-run")
 @click.argument("job", metavar="JOB", type=click.Path(readable=False))
 @option("--run-id", metavar="ID", help="Names the run. Default: today's date, less the job's lag.")
 @option(
@@ -18,10 +20,10 @@ from scoresweep_cli.emit import emit, fail, tell
     help="Keep the runs here, and not where the job says.",
 )
 @option("--report/--no-report", help="Whether to write report.html, whatever the job says.")
-@option("--check", is_flag=True, help="Only check the job file. No data is read.")
+@option("--dry-run", is_flag=True, help="Only check the job file. No data is read.")
 @flags.shared(only=("threads", "memory_limit", "temp_dir"))
 @flags.quiet
-def run(job: str, check: bool = False, run_id: str | None = None, **options: Any) -> None:
+def run(job: str, dry_run: bool = False, run_id: str | None = None, **options: Any) -> None:
     """The nightly job, from a TOML file, with gates.
 
     Writes one folder for each run. The exit code is 1 if a gate fails. `scoresweep init` writes a
@@ -30,10 +32,10 @@ def run(job: str, check: bool = False, run_id: str | None = None, **options: Any
     from scoresweep.jobs.document import read_document
 
     _size_thread_pools(read_document(Path(job).expanduser()) | options)
-    from scoresweep.jobs.digests import summarize_gates
+    from scoresweep.jobs.digests import failed_rows, summarize_gates
     from scoresweep.verbs import run as verb
 
-    if check:
+    if dry_run:
         with verb.planned(job, run_id, options):
             tell(f"{job} is a valid job.")
         return
@@ -42,13 +44,7 @@ def run(job: str, check: bool = False, run_id: str | None = None, **options: Any
     for gate in gates:
         counts = ", ".join(f"{rows:,} {verdict}" for verdict, rows in gate.verdicts.items() if rows)
         tell(f"{'passed' if gate.passed else 'FAILED'}  {gate.name}  ({counts})")
-    failed = done.gates.filter("failed")
-    if len(failed):
-        tell("")
-        figures = ("n", "positives", "value", "reference_value", "difference", "verdict")
-        shown = [name for name in figures if failed[name].count()]
-        keys = [name for name in ("gate", "score_column") if failed[name].count()]
-        emit(failed.drop("metric", "bound", "on_inconclusive", "failed"), columns=shown, keys=keys)
+        tell(*(f"  {line}" for line in failed_rows(done.gates, gate, MOST_SHOWN)), wrap=False)
     tell(*([""] if gates else []), f"Wrote {done.shown_folder}.")
     if not done.passed:
         lost = sum(not gate.passed for gate in gates)
@@ -60,5 +56,9 @@ def run(job: str, check: bool = False, run_id: str | None = None, **options: Any
 def _size_thread_pools(settings: dict[str, Any]) -> None:
     """The job's own limits count as the flags do. Faulty ones are reported by the job's check."""
     threads = settings.get("threads")
-    if isinstance(threads, int) and threads > 0:
-        process.size_thread_pools({"threads": threads})
+    process.size_thread_pools(
+        {
+            "threads": threads if isinstance(threads, int) and threads > 0 else None,
+            "memory_limit": settings.get("memory_limit"),
+        }
+    )

@@ -52,10 +52,12 @@ def keyed(figures: pl.DataFrame, dataset: Dataset, grouping: Grouping, score: st
 def matching_rows(rows: pl.DataFrame, others: pl.DataFrame, columns: list[str]) -> pl.Series:
     """For each of `rows`, the first of `others` that has its values in `columns`, or null."""
 
-    def texts(frame: pl.DataFrame) -> pl.DataFrame:
-        own = [as_text(frame[name]) for name in columns]
-        return pl.DataFrame([pl.zeros(len(frame), eager=True).alias("any"), *own])
+    def keys(frame: pl.DataFrame) -> pl.DataFrame:
+        own = [
+            frame[n] if rows.schema[n] == others.schema[n] else as_text(frame[n]) for n in columns
+        ]
+        return pl.DataFrame([pl.zeros(len(frame), pl.UInt8, eager=True).alias("any"), *own])
 
     on = ["any", *columns]
-    known = texts(others).with_row_index("row").unique(on, keep="first")
-    return texts(rows).join(known, on, "left", nulls_equal=True, maintain_order="left")["row"]
+    known = keys(others).with_row_index("row").unique(on, keep="first")
+    return keys(rows).join(known, on, "left", nulls_equal=True, maintain_order="left")["row"]

@@ -150,11 +150,13 @@ def _is_noisy(gate: Gate) -> bool:
 
 def _chosen(figures: pl.DataFrame, gate: Gate, at_threshold: bool) -> pl.Series:
     """The rows to judge: one for each cohort, and for each threshold where that matters."""
-    place = pl.int_range(pl.len()).over("cohort")
     wanted = gate.threshold if at_threshold else 0
-    return figures.select(
-        pl.arg_where(place >= 0 if wanted is None else place == wanted)
-    ).to_series()
+    step = 1 if wanted is None else _rows_per_cohort(figures)
+    return pl.int_range(wanted or 0, len(figures), step, eager=True)
+
+
+def _rows_per_cohort(figures: pl.DataFrame) -> int:
+    return int((figures["cohort"] == figures["cohort"][0]).sum())
 
 
 def _shaped(rows: pl.DataFrame, gate: Gate, at_threshold: bool) -> pl.DataFrame:
@@ -163,7 +165,7 @@ def _shaped(rows: pl.DataFrame, gate: Gate, at_threshold: bool) -> pl.DataFrame:
         return rows.drop("threshold", strict=False)
     rows = rows.with_columns(pl.col("threshold").cast(pl.Float64))
     # Under a policy the thresholds differ by cohort, so a model is told by its place among them.
-    return rows.with_columns(setting=pl.int_range(pl.len()).over("cohort"))
+    return rows.with_columns(setting=pl.int_range(pl.len()) % _rows_per_cohort(rows))
 
 
 def _explained(rows: pl.DataFrame, asked: Asked | None) -> pl.DataFrame:

@@ -17,20 +17,22 @@ _HEADLINES = ("roc_auc", "average_precision", "precision", "recall", "fpr", "ks"
 
 def summarize_gates(gates: pl.DataFrame) -> list[GateSummary]:
     """Each gate's verdicts, counted."""
-    summaries = []
-    for (name,), rows in gates.group_by("gate", maintain_order=True):
-        verdicts = {
-            kind: int((rows["verdict"] == kind).sum()) for kind in (PASS, FAIL, INCONCLUSIVE)
-        }
-        failed = int(rows["failed"].sum())
-        summaries.append(GateSummary(str(name), not failed, len(rows), failed, verdicts))
-    return summaries
+    kinds = (PASS, FAIL, INCONCLUSIVE)
+    counts = gates.group_by("gate", maintain_order=True).agg(
+        pl.len(),
+        pl.sum("failed"),
+        *((pl.col("verdict") == kind).sum().alias(kind) for kind in kinds),
+    )
+    return [
+        GateSummary(name, not failed, rows, failed, dict(zip(kinds, verdicts, strict=True)))
+        for name, rows, failed, *verdicts in counts.rows()
+    ]
 
 
 def junit_xml(run_id: str, gates: pl.DataFrame, failures: Mapping[str, str], seconds: float) -> str:
     """One test for each gate, so that a test keeps its name as cohorts come and go."""
     cases = {
-        gate.name: [f"{gate.failed:,} of {gate.rows:,} failed", *_failures(gates, gate)]
+        gate.name: [f"{gate.failed:,} of {gate.rows:,} failed", *failed_rows(gates, gate)]
         if gate.failed
         else []
         for gate in summarize_gates(gates)
@@ -67,7 +69,7 @@ def summary_markdown(
         ]
         lines += _table(["gate", "result", PASS, FAIL, INCONCLUSIVE], rows)
     for gate in (gate for gate in gates if gate.failed):
-        listed = (f"- {_markdown(line)}" for line in _failures(tables["gates"], gate))
+        listed = (f"- {_markdown(line)}" for line in failed_rows(tables["gates"], gate))
         lines += [f"### {_markdown(gate.name)}", "", *listed, ""]
     for name in filter(tables.__contains__, ("metrics", "drift")):
         result = tables[name]
@@ -80,17 +82,17 @@ def summary_markdown(
     return "\n".join(lines)
 
 
-def _failures(gates: pl.DataFrame, gate: GateSummary) -> Iterator[str]:
+def failed_rows(gates: pl.DataFrame, gate: GateSummary, most: int = MOST_LISTED) -> Iterator[str]:
     """A line for each failed row, those that are beyond doubt first."""
     failed = gates.filter(pl.col("gate") == gate.name, "failed")
-    rows = failed.sort(pl.col("verdict") != FAIL, maintain_order=True).head(MOST_LISTED)
+    rows = failed.sort(pl.col("verdict") != FAIL, maintain_order=True).head(most)
     for cohort, row in zip(name_cohorts(rows)[1], rows.to_dicts(), strict=True):
         at = "" if row["threshold"] is None else f" at {row['threshold']:g}"
         figure = _figure(row, "value")
         if row["against"] is not None:
-            figure += f", change from {row['against']} {_figure(row, 'difference')}"
-        remarks = "; ".join(filter(None, [f"n = {row['n']:,}", row["verdict"], row["note"]]))
-        yield f"{cohort}, {row['score_column']}{at}: {row['metric']} {figure} ({remarks})"
+            figure += f", a change of {_figure(row, 'difference')} from {row['against']}"
+        remarks = "; ".join(filter(None, [f"n {row['n']:,}", row["verdict"], row["note"]]))
+        yield f"{cohort}, {row['score_column']}{at}: {figure}; {remarks}"
     if gate.failed > len(rows):
         yield f"and {gate.failed - len(rows):,} more in gates.parquet"
 

@@ -5,11 +5,11 @@ import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import msgspec
 
-from scoresweep.errors import InputError, suggestion
+from scoresweep.errors import InputError, listing, suggestion
 
 FORMAT_VERSION = 1
 MOST_BYTES = 1_000_000
@@ -64,6 +64,8 @@ def check_table(table: Any, hints: Hints, outer: Collection[str] = ()) -> None:
         if key not in hints:
             reordered = [name for name in hints if sorted(name) == sorted(key)]  # "lable"
             raise InputError(f"There is no key {key!r}. {suggestion(key, reordered or hints)}")
+        if get_origin(hints[key]) is Literal and value not in (choices := get_args(hints[key])):
+            raise InputError(f"The key {key!r} is one of {listing(choices)}, not {value!r}.")
         # A type that msgspec cannot express is left to the verb, which checks its own options.
         with suppress(TypeError):
             try:

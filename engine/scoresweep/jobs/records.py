@@ -16,7 +16,7 @@ from scoresweep.progress import log
 
 FORMAT, FORMAT_VERSION = "scoresweep-run", 1
 SUMMARY = "summary.json"
-_DATED = re.compile(r"(?:[A-Za-z_-]*?)(\d{4})-?(0[1-9]|1[0-2])-?([0-3]\d)((?:\W|[T_]).*)?")
+_DATED = re.compile(r"(?:[A-Za-z_-]*?)(20\d\d)-?(0[1-9]|1[0-2])-?([0-3]\d)((?:\W|[T_]).*)?")
 
 
 class Input(msgspec.Struct):

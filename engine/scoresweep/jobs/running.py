@@ -29,6 +29,7 @@ from scoresweep.jobs.sections import Search, Section
 from scoresweep.jobs.trends import gated_history
 from scoresweep.output.files import check_destination, write_text
 from scoresweep.output.tables import write_table
+from scoresweep.resources import release_freed_memory
 from scoresweep.sources.warehouse.secrets import HIDDEN, redact
 
 EVIDENCE = "evidence"
@@ -79,10 +80,10 @@ class Runner:
         wanted = {
             g.run or PREVIOUS for g in self.job.gates if g.run or (g.grouping and not g.is_drift)
         }
-        for name in wanted - known.keys() - {PREVIOUS}:
+        for name in wanted - known.keys() - {PREVIOUS, self.run_id}:
             advice = suggestion(name, [PREVIOUS, BASELINE, *reversed(known)])
             raise InputError(
-                f"`against` names no other run in {str(self.job.output)!r}: {name!r}. {advice}"
+                f"`against` names no run in {str(self.job.output)!r}: {name!r}. {advice}"
             )
         tables = {name: known[name].table(EVIDENCE) for name in wanted & known.keys()}
         return {
@@ -106,6 +107,8 @@ class Runner:
             if isinstance(section, Search):
                 with self._timing(name):
                     self.tables[name] = section.work(job.data, self.placeholders.hide)
+        if self.tables:
+            release_freed_memory()
         with ExitStack() as stack:
             if job.asked is not None:
                 with self._timing("read"):
@@ -150,9 +153,10 @@ class Runner:
                     self.failures[name] = outcome.failure
 
     def _report(self, dataset: Dataset, before: list[StoredRun]) -> str:
-        from scoresweep.verbs.report import report_html
+        from scoresweep.verbs.report import DEFAULT_MIN_SIZE, report_html
 
         job, gates = self.job, self.tables["gates"]
+        min_size = job.options.min_size or DEFAULT_MIN_SIZE
         typed = {
             key: self._shown(job.typed.get(key)) for key in ("where", "query", "table", "labels")
         }
@@ -166,7 +170,7 @@ class Runner:
             compare=self.tables.get("compare"),
             audit=self.tables.get("audit"),
             gates=gates if job.gates else None,
-            history=gated_history(job.gates, before, self.run_id, gates),
+            history=gated_history(job.gates, before, self.run_id, gates, min_size),
         )
 
     def _write_digests(

@@ -13,7 +13,11 @@ MOST_POINTS = 2_000_000  # with very many cohorts, fewer runs are read
 
 
 def gated_history(
-    gates: Sequence[Gate], earlier: Sequence[StoredRun], run_id: str, verdicts: pl.DataFrame
+    gates: Sequence[Gate],
+    earlier: Sequence[StoredRun],
+    run_id: str,
+    verdicts: pl.DataFrame,
+    min_size: int,
 ) -> pl.DataFrame | None:
     """What each gate checked, in this run and in those before it that checked the same."""
     if not gates:
@@ -22,6 +26,7 @@ def gated_history(
     stored = [(run.run_id, run.table("gates")) for run in earlier[max(len(earlier) - runs, 0) :]]
     tables = [(name, table) for name, table in [*stored, (run_id, verdicts)] if table is not None]
     rows = stack_results([with_run_id(table, name) for name, table in tables])
+    rows = rows.filter(pl.col("n") >= min_size)
     names = with_run_id(verdicts, run_id).columns
     keys = names[1 : names.index("score_column") + 1]
     charts = []
@@ -33,6 +38,8 @@ def gated_history(
             is_alike &= pl.col("score_column").is_in(gate.scores) & pl.col("difference").is_null()
             is_same |= is_alike & ~is_same.any().over("run_id")
         own, checked = rows.filter(is_same), "value" if gate.against is None else "difference"
+        point = pl.DataFrame([own[key] for key in ("run_id", "threshold", *keys)])
+        own = own.filter(point.to_struct().is_first_distinct())
         caption = pl.lit(gate.name)
         if (
             pl.DataFrame([own[key] for key in ("run_id", *keys)]).is_duplicated().any()
