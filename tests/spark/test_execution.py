@@ -161,3 +161,9 @@ def test_executors_with_another_version_are_named(on_spark, scores, monkeypatch)
     monkeypatch.setattr("scoresweep.executors.spark.tasks.__version__", "0.0")
     with pytest.raises(ss.InputError, match=r"The driver has scoresweep 0\.0 .* every executor"):
         ss.evaluate(on_spark(scores), **COLUMNS)
+
+
+def test_a_spark_frame_is_never_collected_unasked(spark):
+    scored = {"id": [0, 1], "s": [0.1, 0.9]}
+    with pytest.raises(ss.InputError, match="A Spark DataFrame cannot be used here"):
+        ss.evaluate(scored, labels=spark.range(2).selectExpr("id", "id AS y"), on="id", **COLUMNS)

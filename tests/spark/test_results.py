@@ -44,8 +44,10 @@ def test_curve_is_a_spark_frame_in_order(agree, scores):
     agree(ss.curve, gaps, lower_is_positive=True, **keywords)
 
 
-def test_curve_batches_too_large_to_collect_come_one_by_one(on_spark, scores, monkeypatch):
-    monkeypatch.setattr("scoresweep.executors.spark.tasks._MOST_BYTES_AT_ONCE", 1000)
+def test_curve_batches_too_large_to_collect_come_in_pieces(on_spark, scores, monkeypatch):
+    monkeypatch.setattr("scoresweep.executors.spark.streaming._MOST_BYTES_AT_ONCE", 1000)
+    monkeypatch.setattr("scoresweep.executors.spark.streaming._BYTES_PER_PIECE", 100_000)
+    monkeypatch.setattr("scoresweep.executors.spark.streaming._BYTES_PER_RECORD", 30_000)
     batches = ss.curve_batches(on_spark(scores), weight="w", **COLUMNS)
     assert_same(pl.concat(batches), ss.curve(scores, weight="w", **COLUMNS))
 

@@ -34,6 +34,8 @@ def hold(data: Any) -> Held | None:
         return Held(data.schema.names, lambda names: _from_arrow(data.to_table(list(names))))
     if _is(data, "numpy", "ndarray") and data.dtype.names:
         return hold({name: data[name] for name in data.dtype.names})
+    if _is(data, "pyspark.sql", "DataFrame"):  # as an Arrow stream, it would all come here
+        raise InputError("A Spark DataFrame cannot be used here. If it is small, pass `toArrow()`.")
     if hasattr(data, "__arrow_c_stream__") and not _is_one_column(data):
         return _arrow(data)
     return None

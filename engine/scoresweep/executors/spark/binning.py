@@ -97,7 +97,7 @@ def _near_cuts(rows: SparkRows, quantiles: int) -> pl.DataFrame:
 
 def _range_of(pivots: pl.Series, values: pl.Series) -> pl.Series:
     """Each pivot is a range by itself, so that a large tie needs no further splitting."""
-    left, right = (pivots.search_sorted(values, side) for side in ("left", "right"))  # type: ignore[call-overload]
+    left, right = (pivots.search_sorted(values, side) for side in ("left", "right"))
     return (left + right).alias("range")
 
 

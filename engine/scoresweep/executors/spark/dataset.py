@@ -11,16 +11,15 @@ from pyspark.sql import DataFrame
 
 from scoresweep.columns.cleaning import Cleaner
 from scoresweep.columns.request import key_alias
-from scoresweep.executors import threads
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.rows import Rows
-from scoresweep.executors.spark import refuse_rows, tasks
+from scoresweep.executors.spark import refuse_rows
 from scoresweep.executors.spark.blocks import Frames, SparkRows, sampled
 from scoresweep.executors.spark.cohorts import Codebook
 from scoresweep.executors.spark.opening import released_on_failure
 from scoresweep.executors.spark.shuffle import Shuffle, bucket_sizes
+from scoresweep.executors.spark.streaming import streamed
 from scoresweep.executors.spark.survey import cleaner_for, survey
-from scoresweep.executors.spark.tasks import Batches
 from scoresweep.executors.splitting import (
     SAMPLES_PER_BUCKET,
     Split,
@@ -63,6 +62,11 @@ class SparkDataset(Dataset):
     """Reads the source once. A sweep is then a pass that counts, and one that shuffles."""
 
     holds_rows = False
+    _cleaner: Cleaner
+    _codebooks: dict[Grouping, Codebook]
+    _has_gaps: bool
+    _shares_rows: bool
+    _bucket_rows: int
 
     def __init__(self, table: Table, request: Request, options: Options) -> None:
         assert isinstance(table.rows, SparkRows)
@@ -115,14 +119,10 @@ class SparkDataset(Dataset):
     ) -> Sweep[Part]:
         shuffle = self.shuffle(grouping, score)
 
-        def sweep_partition(batches: Batches) -> Batches:
-            return (tasks.record(*found) for found in shuffle.sweep(batches, reduce, every_score))
-
         def parts() -> Iterator[Part]:
             announce(f"Sweeping {score} on Spark")
-            results = tasks.map_batches(self.shuffled(grouping, score), sweep_partition)
-            blocks = len(shuffle.sizes) + self.row_count // threads.ROWS_PER_BLOCK
-            yield from tasks.streamed(results, blocks)
+            work = partial(shuffle.sweep, reduce=reduce, every_score=every_score)
+            yield from streamed(self.shuffled(grouping, score), work, len(shuffle.sizes))
 
         return Sweep(shuffle.around.totals, parts())
 

@@ -4,6 +4,7 @@ import atexit
 import os
 import re
 import sys
+import warnings
 from typing import Any
 
 from py4j.protocol import Py4JError
@@ -34,6 +35,8 @@ def session_on(master: str) -> SparkSession:
         require_master(running, master)
         return running
     announce("Starting Spark")
+    # No row passes through pandas.
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     settings = {"spark.ui.showConsoleProgress": "false", "spark.log.level": "OFF"}
     if master.startswith("local"):
         settings |= _ON_LOOPBACK
@@ -46,7 +49,7 @@ def session_on(master: str) -> SparkSession:
         if "JAVA_GATEWAY_EXITED" not in str(error) and "Master URL" not in str(error):
             raise
         raise InputError(
-            f"Spark did not start on {redact(master)!r}. It needs Java 17 or later (see JAVA_HOME), "
+            f"Spark did not start on {redact(master)!r}. It needs Java 17 or later (JAVA_HOME), "
             "and `spark` a master such as 'local[*]', yarn or spark://host:7077."
         ) from None
     atexit.register(session.stop)
@@ -54,7 +57,7 @@ def session_on(master: str) -> SparkSession:
 
 
 def require_master(session: SparkSession, master: str) -> None:
-    running = session.sparkContext.master
+    running = str(session.sparkContext.master)
     if running != master:
         raise InputError(
             f"`spark` is {redact(master)!r}, but this process has a session on "
@@ -108,13 +111,15 @@ def _is_table(session: SparkSession, addresses: list[str]) -> bool:
 def _format_of(session: SparkSession, addresses: list[str], stated: str) -> str:
     """Never Parquet for the files of a Delta or Iceberg table, which hold deleted rows."""
     for address in addresses:
-        folder = _path(session, address)
+        folder, is_inside = _path(session, address), False
         while folder is not None and folder.getName():
             if _exists(session, f"{folder.toString()}/_delta_log"):
+                if is_inside:
+                    raise InputError("Name a Delta table by its folder, and filter with `where`.")
                 return "delta"
             if _exists(session, f"{folder.toString()}/metadata/*.metadata.json"):
                 raise InputError("With `spark`, name an Iceberg table as its catalog does.")
-            folder = folder.getParent()
+            folder, is_inside = folder.getParent(), True
     return stated if stated in _FORMATS else "parquet"
 
 

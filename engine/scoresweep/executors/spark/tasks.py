@@ -6,16 +6,16 @@ Executors import this module first, so it must not import polars.
 import os
 import pickle
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
 from py4j.protocol import Py4JError
-from pyspark import StorageLevel, TaskContext, cloudpickle
+from pyspark import TaskContext, cloudpickle
 from pyspark.errors import PySparkException
-from pyspark.sql import DataFrame, functions
+from pyspark.sql import DataFrame
 
 from scoresweep import __version__
 from scoresweep.errors import InputError
@@ -24,9 +24,9 @@ Batches = Iterator[pa.RecordBatch]
 Work = Callable[[Batches], Batches]
 
 RECORDS = "part int, payload binary"
-_MOST_BYTES_AT_ONCE = 128_000_000  # well below the 1 GB that Spark's driver has by default
 _RAISED = re.compile(r"^scoresweep\.errors\.InputError: (.*)", re.MULTILINE)
 _NOT_INSTALLED = re.compile(r"No module named '(scoresweep|polars|numba|scipy|pyarrow)\b")
+_UNREADABLE = re.compile(r"\[FAILED_READ_FILE[.\w]*\] (.*?)(?: +SQLSTATE|$)", re.MULTILINE)
 _INSTALL = (
     "Install the driver's versions of scoresweep and polars on every executor, and point "
     "PYSPARK_PYTHON at that Python."
@@ -52,24 +52,7 @@ def values_of(batches: Batches) -> Iterator[Any]:
 def collected(records: DataFrame) -> Iterator[Any]:
     """The values of a few records."""
     with explaining():
-        return _unpickled(records.collect())
-
-
-def streamed(records: DataFrame, about: int) -> Iterator[Any]:
-    """The values of `about` so many records in order, without the driver holding many large ones.
-
-    All are computed at once and kept by the executors. If they are small, that job brings them.
-    """
-    is_small = functions.length("payload") <= _MOST_BYTES_AT_ONCE // about
-    records.persist(StorageLevel.DISK_ONLY)
-    try:
-        with explaining():
-            rows = records.select(functions.when(is_small, records.payload).alias("payload"))
-            small = rows.collect()
-            is_whole = all(row.payload is not None for row in small)
-            yield from _unpickled(small if is_whole else records.toLocalIterator(True))
-    finally:
-        release(records)
+        return (pickle.loads(row.payload) for row in records.collect())
 
 
 def release(frame: DataFrame) -> None:
@@ -100,11 +83,12 @@ def explaining() -> Iterator[None]:
             raise InputError(raised[1]) from None
         if absent := _NOT_INSTALLED.search(text):
             raise InputError(f"Spark's executors cannot import {absent[1]}. {_INSTALL}") from None
+        if unreadable := _UNREADABLE.search(text):
+            from scoresweep.sources.warehouse.secrets import redact
+
+            kind = OSError if re.search(r"java\.net\.\w+Exception", text) else InputError
+            raise kind(f"Spark cannot read the data: {redact(unreadable[1])}") from None
         raise
-
-
-def _unpickled(rows: Iterable[Any]) -> Iterator[Any]:
-    return (pickle.loads(row.payload) for row in rows)
 
 
 def _versions() -> str:
