@@ -79,7 +79,8 @@ def _choose(
         files = {}
         if choice.policy is not None:
             document = choice.policy.document
-            data = structs.replace(document.data, where=options.where and hide(options.where))
+            where = options.where and hide(options.where)
+            data = document.data and structs.replace(document.data, where=where)
             files["policy.json"] = partial(write_document, structs.replace(document, data=data))
         failure = "No threshold meets the constraints of [choose]." if choice.unserved else None
         return Outcome(choice.table, files, failure)
