@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from scoresweep.auditing.unseen_weights import with_likely_weights
 from scoresweep.kernels.compiling import Array
 from scoresweep.measuring.shares import sides_of
 from scoresweep.measuring.strict import AUC_SCALES, strict_bounds
@@ -47,10 +46,9 @@ class Gap(NamedTuple):
         return own, other  # type: ignore[return-value]
 
     def strict_estimates(self, confidence: float | Array) -> tuple[Estimate, Estimate]:
-        sides = with_likely_weights(self.own, self.other), with_likely_weights(self.other, self.own)
         own, other = (
             (floats(side[self.asked.name]), *strict_bounds(side, self.asked, confidence))
-            for side in sides
+            for side in (self.own, self.other)
         )
         return own, other
 

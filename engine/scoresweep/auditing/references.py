@@ -15,6 +15,7 @@ from scoresweep.kernels.compiling import Array
 from scoresweep.measuring.intervals import with_intervals
 from scoresweep.measuring.measure import with_values
 from scoresweep.measuring.strict import AUC_SCALES
+from scoresweep.measuring.unseen_weights import USUAL_WEIGHTS
 from scoresweep.metrics.ranking import AUC_EVIDENCE
 from scoresweep.metrics.registry import CELLS, Asked
 from scoresweep.options import Options
@@ -76,4 +77,4 @@ def _summed(own: pl.DataFrame, pairing: Pairing) -> pl.DataFrame:
     values = np.column_stack([own[name].to_numpy() for name in names]).astype(np.float64)
     sums = pairing.sum_of_others(values.reshape(len(pairing.stratum), -1))
     summed = pl.DataFrame(dict(zip(names, sums.reshape(values.shape).T.copy(), strict=True)))
-    return summed.hstack([own["threshold"]] if "threshold" in own else [])
+    return summed.hstack([own[name] for name in ("threshold", *USUAL_WEIGHTS) if name in own])

@@ -8,6 +8,7 @@ import polars as pl
 
 from scoresweep.kernels.compiling import Array
 from scoresweep.measuring.placements import unbiasing
+from scoresweep.metrics.count_intervals import cell_sum
 from scoresweep.metrics.registry import Asked
 from scoresweep.statistics.arrays import Floats, Interval
 from scoresweep.statistics.proportions import wilson
@@ -147,8 +148,3 @@ def _weight(figures: pl.DataFrame, cells: Sequence[str], asked: Asked) -> Array 
     return (cell_sum(figures, cells, "_square") + unseen * unseen) / (
         cell_sum(figures, cells) + unseen
     )
-
-
-def cell_sum(figures: pl.DataFrame, cells: Sequence[str], suffix: str = "") -> Array:
-    columns = [figures[cell + suffix].to_numpy() for cell in cells]
-    return sum(columns[1:], np.asarray(columns[0], np.float64))

@@ -9,6 +9,7 @@ from scoresweep.executors.dataset import Dataset
 from scoresweep.measuring.clusters import formula_holds, require_testable
 from scoresweep.measuring.intervals import is_estimate
 from scoresweep.measuring.shares import share_bounds, sides_of
+from scoresweep.measuring.unseen_weights import with_likely_squares, with_usual_weights
 from scoresweep.metrics.ranking import AUC_EVIDENCE
 from scoresweep.metrics.registry import Asked
 from scoresweep.options import Grouping, Options
@@ -29,6 +30,7 @@ def strict_bounds(figures: pl.DataFrame, asked: Asked, confidence: float | Float
 
     Each end is wrong at most (1 - confidence) / 2 of the time.
     """
+    figures = with_likely_squares(figures)
     if sides_of(asked):
         return share_bounds(clopper_pearson, figures, asked, confidence)
     if asked.name in AUC_SCALES:
@@ -53,7 +55,7 @@ def with_strict_evidence(
     redrawn = list(filter(_is_redrawn, asked))
     digests = Bootstrap(dataset, grouping, [model], options, ONE_SIDED, moments).run(redrawn)
     columns = [pl.Series(f"_tails_{name}", digest.T.copy()) for name, digest in digests.items()]
-    return model.evidence.hstack(columns)
+    return with_usual_weights(model.evidence.hstack(columns), dataset.cohort_count(grouping))
 
 
 def _is_redrawn(asked: Asked) -> bool:
