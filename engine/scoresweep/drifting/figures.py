@@ -9,6 +9,7 @@ import polars as pl
 
 from scoresweep.drifting import distances
 from scoresweep.errors import InputError
+from scoresweep.executors.confusion import MOST_CELLS
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.rows import Rows
 from scoresweep.executors.steps import Steps
@@ -16,7 +17,7 @@ from scoresweep.kernels.compiling import Array
 from scoresweep.kernels.confusion import count_bands
 from scoresweep.kernels.quantile_cuts import cut_positives
 from scoresweep.measuring.evidence import gather_evidence
-from scoresweep.measuring.thresholds import MOST_CELLS, Thresholds
+from scoresweep.measuring.thresholds import Thresholds
 from scoresweep.metrics.summary import Summary
 from scoresweep.options import Grouping
 from scoresweep.progress import announce

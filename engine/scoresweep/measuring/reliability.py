@@ -3,11 +3,11 @@
 import numpy as np
 import polars as pl
 
+from scoresweep.executors.confusion import cell_columns
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.rows import Channels
 from scoresweep.kernels.compiling import Array
 from scoresweep.measuring.shares import inflation_columns, share_bounds
-from scoresweep.measuring.thresholds import cell_columns
 from scoresweep.metrics.calibration.bins import Binning
 from scoresweep.metrics.registry import ask
 from scoresweep.metrics.units import subdivided

@@ -12,7 +12,6 @@ from scoresweep.executors.budget import require_memory
 from scoresweep.executors.dataset import Dataset
 from scoresweep.kernels.compiling import Array
 from scoresweep.kernels.redrawing import FUSED
-from scoresweep.measuring.thresholds import Thresholds
 from scoresweep.metrics.needs import Reducer
 from scoresweep.metrics.registry import CELLS, Asked
 from scoresweep.options import Grouping, Options
@@ -43,7 +42,7 @@ class Model:
     """A score column, its thresholds, and what was measured there."""
 
     score: str
-    at: Thresholds | None
+    at: units.Cutting | None
     evidence: pl.DataFrame
 
 

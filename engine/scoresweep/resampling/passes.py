@@ -3,12 +3,13 @@
 import numpy as np
 import polars as pl
 
+from scoresweep.executors.confusion import with_all_flagged
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.rows import Rows
 from scoresweep.kernels import redrawing
 from scoresweep.kernels.compiling import Array
-from scoresweep.measuring.evidence import gather_evidence
 from scoresweep.metrics.calibration.means import Brier, Expected, LogLoss
+from scoresweep.metrics.gathering import as_evidence, gather_needs
 from scoresweep.options import Grouping
 from scoresweep.resampling.entries import REAL, Entries
 from scoresweep.resampling.replicates import (
@@ -57,7 +58,9 @@ class FromRows(Replicator):
             values[channels.amount, entry] / values[0, entry] if channels.has_amount else None,
         )
         dataset = _Redrawn(self.dataset, drawn.take(slice(None)), cohorts)
-        return gather_evidence(dataset, ("replicate",), self.score, self.asked, None)
+        where = dataset, ("replicate",), self.score
+        totals, columns = gather_needs(*where, self.asked)
+        return as_evidence(with_all_flagged(*where, totals), columns, channels)
 
 
 class FromSums(FromRows):

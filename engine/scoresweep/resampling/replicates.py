@@ -12,11 +12,11 @@ from statistics import NormalDist
 import numpy as np
 import polars as pl
 
+from scoresweep.executors.confusion import cell_columns
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.steps import Steps
 from scoresweep.kernels import redrawing
 from scoresweep.kernels.compiling import Array
-from scoresweep.measuring.thresholds import cell_columns
 from scoresweep.metrics.needs import Reducer
 from scoresweep.metrics.registry import Asked
 from scoresweep.resampling.entries import REAL, Entries

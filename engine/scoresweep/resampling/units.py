@@ -6,22 +6,31 @@ depend only on the values of the rows, so neither row order nor `count` can chan
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import polars as pl
 
 from scoresweep.executors.budget import require_memory
+from scoresweep.executors.confusion import Cuts
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.ranges import keys_of
 from scoresweep.executors.rows import Channels, Rows, join_rows
 from scoresweep.executors.steps import Steps
 from scoresweep.kernels.compiling import Array
-from scoresweep.measuring.thresholds import Thresholds
 from scoresweep.options import Grouping
 
 FLAGGED, PASSED = 0, 1
 _BYTES_PER_STEP = 200
+
+
+class Cutting(Protocol):
+    """What redrawing needs of thresholds: the columns they depend on, and where they cut."""
+
+    @property
+    def columns(self) -> tuple[str, ...]: ...
+
+    def cuts(self, dataset: Dataset, grouping: Grouping, score: str) -> Cuts: ...
 
 
 class Placing(NamedTuple):
@@ -100,7 +109,7 @@ def placed_by_score(dataset: Dataset, grouping: Grouping, score: str) -> Placing
     return Placing(keys_of(scores), scores)
 
 
-def placed_at_thresholds(dataset: Dataset, score: str, at: Thresholds | None) -> list[Placing]:
+def placed_at_thresholds(dataset: Dataset, score: str, at: Cutting | None) -> list[Placing]:
     """For each threshold, whether a row is `FLAGGED` or `PASSED`. Without any, all are flagged."""
     rows = join_rows(dataset.rows(at.columns if at else (), score))
     if at is None:
