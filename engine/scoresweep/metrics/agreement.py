@@ -88,10 +88,12 @@ def lift_bounds(figures: pl.DataFrame, asked: Asked, level: float) -> Bounds:
         return -np.log(prevalence + (1 - prevalence) * ratio)
 
     value = log_lift(prevalence, ratio)
-    by_prevalence = [log_lift(end, ratio) - value for end in prevalences]
     up, down = (log_lift(prevalence, end) - value for end in ratios)
-    lo = np.exp(value - np.hypot(down, np.minimum(*by_prevalence)))
-    hi = np.exp(value + np.hypot(up, np.maximum(*by_prevalence)))
+    falls = [log_lift(end, ratio) - value for end in prevalences]
+    # Prevalence has no effect at a ratio of 1, so it is moved where the ratio is at its best.
+    rises = [log_lift(end, ratios[0]) - value - up for end in prevalences]
+    lo = np.exp(value - np.hypot(down, np.minimum(*falls)))
+    hi = np.exp(value + np.hypot(up, np.maximum(*rises)))
     # Without a true positive or without negatives there is no ratio to start from.
     widest = np.exp(np.maximum(*(log_lift(end, np.nan_to_num(ratios[0])) for end in prevalences)))
     plain = np.isfinite(ratio)
