@@ -12,7 +12,7 @@ import polars as pl
 
 from scoresweep.errors import InputError
 from scoresweep.kernels.compiling import Array
-from scoresweep.kernels.keys import write_score_bits
+from scoresweep.kernels.keys import scores_of
 
 _INT64 = np.iinfo(np.int64)
 _BEYOND_ANY_INTEGER = Decimal("1e40")
@@ -64,12 +64,10 @@ class Scale:
 
     def decode(self, keys: Array, known: Array | None = None) -> pl.Series:
         """The scores that have these keys, in the column's own type; null where not `known`."""
-        if known is not None:
-            places = pl.Series(np.cumsum(known) - 1).set(pl.Series(~known), None)
+        if known is not None and not known.all():
+            places = pl.Series(np.cumsum(known) - 1).scatter(np.flatnonzero(~known), None)
             return self.decode(keys[known]).gather(places)
-        bits = np.empty(len(keys), np.int64)
-        write_score_bits(keys, self.is_float, bits)
-        values = self._oriented(bits.view(np.float64) if self.is_float else bits)
+        values = self._oriented(scores_of(keys, self.is_float))
         if self.levels is not None:
             return self.levels.gather(values)
         if self.dtype == pl.UInt64:

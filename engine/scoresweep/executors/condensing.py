@@ -5,9 +5,12 @@ import numpy as np
 from scoresweep.executors.ranges import Sample
 from scoresweep.executors.rows import Rows
 from scoresweep.kernels.condensing import count_equal_rows
+from scoresweep.kernels.keys import scores_of
+from scoresweep.kernels.locating import TILE
 
 MOST_DISTINCT = 1 << 16  # a table for more would leave the cache
 ROWS_PER_DISTINCT = 32  # with fewer, filling the table costs more than it saves
+_FEW_ENTRIES = 1 << 12
 
 
 def table_size(sample: Sample) -> int:
@@ -28,22 +31,25 @@ def table_size(sample: Sample) -> int:
 
 def condense(chunks: list[Rows], entries: int) -> list[Rows]:
     """The same rows with counts. A table that fills up is emptied and used again."""
-    values, tags = np.zeros(entries, chunks[0].score.dtype), np.zeros(entries, np.uint32)
-    counts = np.zeros(2 * entries, np.int64)
+    keys, tags = np.zeros(entries, np.uint64), np.zeros(entries, np.uint32)
+    counts = np.zeros((entries, 2, 4 if entries <= _FEW_ENTRIES else 1), np.int64)
+    scratch, of_floats = np.empty((3, TILE), np.uint64), chunks[0].score.dtype != np.int64
 
     def emptied() -> Rows:
-        cells = np.flatnonzero(counts != 0)
-        cohort = None if chunks[0].cohort is None else tags[cells >> 1] - 1
-        counted = Rows(
-            values[cells >> 1], (cells & 1).astype(np.uint8), cohort, None, counts[cells]
+        used = np.flatnonzero(tags != 0)
+        sizes = counts[used].sum(axis=2)
+        at, label = np.nonzero(sizes)
+        cohort = None if chunks[0].cohort is None else tags[used[at]] - 1
+        scores = scores_of(keys[used[at]], of_floats)
+        tags[used] = counts[used] = 0
+        return Rows(scores, label.astype(np.uint8), cohort, None, sizes[at, label]).take(
+            slice(None)
         )
-        tags[cells >> 1] = counts[cells] = 0
-        return counted.take(slice(None))
 
     condensed = []
     for rows in chunks:
         while True:
-            taken = count_equal_rows(*rows[:3], rows.repeats, values, tags, counts)
+            taken = count_equal_rows(*rows[:3], rows.repeats, scratch, keys, tags, counts.ravel())
             if taken == rows.size:
                 break
             condensed.append(emptied())

@@ -11,7 +11,7 @@ import numpy as np
 from scoresweep.executors.rows import Rows, join_rows, read_only
 from scoresweep.kernels.compiling import Array, U
 from scoresweep.kernels.keys import write_keys
-from scoresweep.kernels.locating import TILE, Grid, index_pivots
+from scoresweep.kernels.locating import PADDING, TILE, Grid, index_pivots
 from scoresweep.kernels.partition import CROWDED, QUANTILE_BITS, Ranges, find_slots
 
 PIVOTS_PER_RANGE = 4096  # their table and counters stay in the L2 cache
@@ -29,11 +29,12 @@ class Plan(NamedTuple):
     first_segments: Array
     ranges: Ranges | None = None  # None where every cohort is one segment
 
-    def slots(self, rows: Rows) -> Array:
-        """The slot of each row: twice its segment, plus its label."""
-        slots: Array = np.empty(
-            rows.size, np.uint16 if self.first_segments[-1] <= 1 << 15 else np.uint32
-        )
+    def room_for_slots(self, rows: int) -> Array:
+        return np.empty(rows, np.uint16 if self.first_segments[-1] <= 1 << 15 else np.uint32)
+
+    def slots(self, rows: Rows, room: Array) -> Array:
+        """The slot of each row, twice its segment plus its label, at the start of `room`."""
+        slots = room[: rows.size]
         if self.ranges is not None:
             scratch = np.empty((4, TILE), np.uint64)
             find_slots(rows.score, rows.label, rows.cohort, self.ranges, scratch, slots)
@@ -102,7 +103,7 @@ def _index_quantiles(keys: Array, cost: Array, count: int) -> tuple[Grid, Array,
     quantiles = (marks * (1 << QUANTILE_BITS)).astype(np.uint16)
 
     distinct, first = np.unique(splitters, return_index=True)
-    before = np.full(_BUCKETS + 2, len(distinct), np.uint32)
+    before = np.full(_BUCKETS + PADDING, len(distinct), np.uint32)
     grid = index_pivots(distinct, len(distinct), _BUCKETS, before)
     table = quantiles[np.append(first, count)].take(before[:-1])
     table[np.diff(before) > max(4, count // 64)] = CROWDED

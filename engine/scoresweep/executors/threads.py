@@ -138,14 +138,15 @@ class _Layout:
         rows = sum(chunk.size for chunk in chunks)
         self.row_bytes = rows * 8 * (1 + sum(self.carried))
         self.threads = max(1, min(threads, rows // ROWS_PER_THREAD))
-        self.kept_slots: dict[int, Array] = {}
+        self.keeps_slots = self.row_bytes < WAVE_BYTES  # in waves, memory matters more than time
         self.plan, cohorts = plan, len(plan.first_segments) - 1
         self.cohort = np.arange(cohorts)
         if self.plan.ranges is not None:
             self.cohort = np.repeat(self.cohort, np.diff(self.plan.first_segments))
         slots = 2 * len(self.cohort)
         self.lanes = _lanes(chunks, slots, self.threads)
-        self.lane_sizes, cells = zip(*run_in_threads(self._count, self.lanes, threads), strict=True)
+        counted = run_in_threads(self._count, self.lanes, threads)
+        self.lane_sizes, cells, self.lane_slots = zip(*counted, strict=True)
         sizes = sum(self.lane_sizes[1:], self.lane_sizes[0])
         self.bounds = np.zeros(slots + 1, np.int64)
         np.cumsum(sizes, out=self.bounds[1:])
@@ -161,16 +162,16 @@ class _Layout:
             self.below += outside.below[:, self.cohort]
             self.totals = outside.above + self.totals + outside.below
 
-    def _count(self, lane: list[Rows]) -> tuple[Array, Array | None]:
+    def _count(self, lane: list[Rows]) -> tuple[Array, Array | None, Array]:
         sizes, cells = padded_zeros(2 * len(self.cohort), np.int64), None
         if any(self.carried):
             cells = padded_zeros(len(sizes) * self.channels.cells, self.channels.cell_type)
+        keep, row = self.keeps_slots, 0
+        room = self.plan.room_for_slots((sum if keep else max)(rows.size for rows in lane))
         for rows in lane:
-            slots = self.plan.slots(rows)
-            partition.count_slots(slots, *rows.payload, sizes, cells)
-            if self.row_bytes < WAVE_BYTES:
-                self.kept_slots[id(rows)] = slots
-        return sizes, cells
+            partition.count_slots(self.plan.slots(rows, room[row:]), *rows.payload, sizes, cells)
+            row += rows.size * keep
+        return sizes, cells, room
 
     def rows_in(self, segments: slice) -> int:
         return int(self.bounds[2 * segments.stop] - self.bounds[2 * segments.start])
@@ -211,17 +212,17 @@ class _Layout:
             for sizes in self.lane_sizes[:lane]:
                 cursors[:-1] += sizes[slots]
             cursors[-1] = len(buffers[0]) - 1 - 16 * lane
-            row = sum(rows.size for earlier in self.lanes[:lane] for rows in earlier)
+            before = sum(rows.size for earlier in self.lanes[:lane] for rows in earlier)
+            room, row = self.lane_slots[lane], 0
             for rows in self.lanes[lane]:
-                kept = self.kept_slots.pop(id(rows), None)
                 partition.scatter(
                     rows.score,
-                    self.plan.slots(rows) if kept is None else kept,
+                    room[row:] if self.keeps_slots else self.plan.slots(rows, room),
                     *rows.payload,
                     slots.start,
                     cursors,
                     buffers,
-                    None if positions is None else positions[row:],
+                    None if positions is None else positions[before + row :],
                 )
                 row += rows.size
 
@@ -250,8 +251,8 @@ def _scratch(pivots: int, channels: Channels) -> tuple[Array, ...]:
     return (
         np.empty(pivots + 2, np.uint64),
         np.empty(pivots, np.uint64),
-        np.empty(steps.MOST_BUCKETS_PER_PIVOT * pivots + 4, np.uint32),
+        np.empty(steps.MOST_BUCKETS_PER_PIVOT * pivots + locating.PADDING, np.uint32),
         np.empty(2 * (pivots // sorting.CROWDED) + 2, np.int64),
-        np.empty(locating.TILE, np.uint32),
+        np.empty((3, locating.TILE), np.uint32),
         np.empty((4 * pivots + 4) * channels.cells, channels.cell_type),
     )

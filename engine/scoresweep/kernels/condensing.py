@@ -2,9 +2,22 @@
 
 from scoresweep.kernels.compiling import Array, U, kernel
 from scoresweep.kernels.keys import key_of
+from scoresweep.kernels.locating import TILE
 
 MOST_PROBES = 32
 _MIX = U(0x9E37_79B9_7F4A_7C15)
+
+
+@kernel
+def _probe(key: int, tag: int, entry: int, values: Array, tags: Array) -> int:
+    """The entry that holds the key or now takes it, or one past the last if none is near."""
+    for _ in range(MOST_PROBES):
+        if tags[entry] == 0:
+            values[entry], tags[entry] = key, tag
+        if values[entry] == key and tags[entry] == tag:
+            return entry
+        entry = (entry + U(1)) & U(len(tags) - 1)
+    return U(len(tags))
 
 
 @kernel
@@ -13,27 +26,33 @@ def count_equal_rows(
     labels: Array,
     cohorts: Array | None,
     count: Array | None,
+    scratch: Array,
     values: Array,
     tags: Array,
     counts: Array,
 ) -> int:
-    """Add rows to `counts[2 * entry + label]` until the table is too full, and say how many.
+    """Add rows to the counter (entry, label, copy) until the table is too full, and say how many.
 
-    An entry holds a score and a tag: its cohort plus one, or 0 while it is free. The number of
-    entries is a power of two.
+    An entry holds a key and a tag: its cohort plus one, or 0 while it is free. Equal rows take
+    turns among the copies of their counter, so that none waits for the one before. The numbers of
+    entries and of copies are powers of two.
     """
-    mask = U(len(tags) - 1)
-    for i in range(len(scores)):
-        score, tag = scores[i], U(1 if cohorts is None else cohorts[i] + 1)
-        mixed = key_of(score) + tag * _MIX
-        entry = ((mixed ^ (mixed >> U(32))) * _MIX >> U(44)) & mask
-        probes = 0
-        while not ((values[entry] == score) & (tags[entry] == tag)):
-            if tags[entry] == 0:
-                values[entry], tags[entry] = score, tag
-            elif probes == MOST_PROBES:
-                return i
-            else:
-                entry, probes = (entry + U(1)) & mask, probes + 1
-        counts[U(2) * entry + U(labels[i])] += 1 if count is None else count[i]
+    mask, copies = U(len(tags) - 1), U(len(counts) // (2 * len(tags)))
+    keys, entries, cells = scratch[0], scratch[1], scratch[2]
+    for start in range(0, len(scores), TILE):
+        tile, tile_labels = scores[start : start + TILE], labels[start:]
+        for i in range(len(tile)):
+            keys[i] = key_of(tile[i])
+            mixed = keys[i] + (U(0) if cohorts is None else U(cohorts[U(start + i)]) * _MIX)
+            entries[i] = ((mixed ^ (mixed >> U(32))) * _MIX >> U(44)) & mask
+            cells[i] = (U(2) * entries[i] + U(tile_labels[i])) * copies + (U(i) & (copies - U(1)))
+        for i in range(len(tile)):
+            key, entry, cell = keys[i], entries[i], cells[i]
+            tag = U(1 if cohorts is None else cohorts[U(start + i)] + 1)
+            if values[entry] != key or tags[entry] != tag:
+                entry = _probe(key, tag, entry, values, tags)
+                if entry > mask:
+                    return start + i
+                cell += U(2) * copies * (entry - entries[i])
+            counts[cell] += 1 if count is None else count[U(start + i)]
     return len(scores)

@@ -34,3 +34,10 @@ def write_score_bits(keys: Array, of_floats: bool, out: Array) -> None:
     for i in range(len(keys)):
         bits = int(np.int64(keys[i]))
         out[i] = _flip_unless_negative(bits) if of_floats else bits ^ _ALL_BUT_SIGN
+
+
+def scores_of(keys: Array, of_floats: bool) -> Array:
+    """The float64 or int64 scores that have these keys."""
+    bits = np.empty(len(keys), np.int64)
+    write_score_bits(keys, of_floats, bits)
+    return bits.view(np.float64) if of_floats else bits

@@ -4,6 +4,8 @@ from scoresweep.kernels.compiling import Array, U, inline, kernel
 from scoresweep.kernels.sorting import shift_for
 
 TILE = 512  # keys that are located together, within the L1 cache
+_STRIDE = 32
+PADDING = _STRIDE + 2  # entries that a table needs beyond its buckets
 
 Grid = tuple[int, int, int, int, int]
 
@@ -31,15 +33,17 @@ def index_pivots(pivots: Array, n: int, buckets: int, table: Array) -> Grid:
             gap_low, gap_high = pivots[U(i - 1)], pivots[U(i)] - U(1)
     span = (gap_low - low) + (high - gap_high)
     grid = low, gap_low, gap_high, high, shift_for(span, buckets)
-    used = (span >> grid[4]) + U(2)
-    for bucket in range(used):
-        table[bucket] = 0
-    for i in range(n):
-        table[bucket_of(pivots[U(i)], grid) + U(1)] = i + 1
-    before = table[0]
-    for bucket in range(used):
-        before = max(before, table[bucket])
-        table[bucket] = before
+    # Each pivot writes a fixed stride, mostly past its own buckets: quicker than stopping short.
+    bucket = U(0)
+    for i in range(n + 1):
+        last = bucket_of(pivots[U(i)], grid) if i < n else (span >> grid[4]) + U(1)
+        while True:
+            for ahead in range(_STRIDE):
+                table[bucket + U(ahead)] = i
+            bucket += U(_STRIDE)
+            if bucket > last:
+                break
+        bucket = last + U(1)
     return grid
 
 
@@ -59,8 +63,9 @@ def bisect_many(pivots: Array, keys: Array, out: Array) -> None:
     """Count the pivots below each key, of 2**k - 1 pivots. The searches advance in step."""
     for i in range(len(keys)):
         out[i] = 0
-    half = U(len(pivots) + 1) >> U(1)
-    while half > 0:
+    levels = shift_for(U(len(pivots)), 1)
+    for level in range(levels):
+        shift = levels - U(1) - U(level)
+        middle = (U(1) << shift) - U(1)
         for i in range(len(keys)):
-            out[i] += half * U(pivots[out[i] + half - U(1)] < keys[i])
-        half >>= U(1)
+            out[i] += U(pivots[out[i] + middle] < keys[i]) << shift

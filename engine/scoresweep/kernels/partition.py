@@ -6,6 +6,7 @@ A segment is one score range of one cohort. It has two slots: its negatives, the
 from scoresweep.kernels.compiling import Array, U, inline, kernel
 from scoresweep.kernels.keys import key_of
 from scoresweep.kernels.locating import TILE, Grid, bisect_many, bucket_of
+from scoresweep.kernels.prefetching import prefetch
 from scoresweep.kernels.sums import add_row, two_sum
 
 QUANTILE_BITS = 12
@@ -71,8 +72,9 @@ def count_slots(
 
 
 @inline
-def _carry(source: Array | None, row: int, target: Array, position: int) -> None:
+def _carry(source: Array | None, row: int, target: Array, position: int, ahead: int) -> None:
     if source is not None:
+        prefetch(target, position + ahead)
         target[position] = source[row]
 
 
@@ -94,14 +96,16 @@ def scatter(
     """
     keys, out_weight, out_count, out_amount = out
     elsewhere = U(len(cursors) - 1)
+    ahead = U(8 if len(keys) > 64 * len(cursors) else 0)  # a tiny slot has no next cache line
     for i in range(len(scores)):
         slot = min(U(slots[i] - first_slot), elsewhere)
         position = U(cursors[slot])
+        prefetch(keys, position + ahead)
         cursors[slot] = position + U(slot != elsewhere)
         keys[position] = key_of(scores[i])
-        _carry(weight, i, out_weight, position)
-        _carry(count, i, out_count, position)
-        _carry(amount, i, out_amount, position)
+        _carry(weight, i, out_weight, position, ahead)
+        _carry(count, i, out_count, position, ahead)
+        _carry(amount, i, out_amount, position, ahead)
         if positions is not None:
             positions[i] = position
 

@@ -16,17 +16,36 @@ MOST_BUCKETS_PER_PIVOT = 16
 
 
 @inline
-def _find_places(keys: Array, pivots: Array, grid: Grid, table: Array, places: Array) -> None:
+def _among_next_two(key: int, pivots: Array, at: int) -> int:
+    return at + U(pivots[at] < key) + U(pivots[at + U(1)] < key)
+
+
+@inline
+def _place(key: int, pivots: Array, at: int) -> int:
     """Place 2i lies just before pivot i, and place 2i + 1 on it."""
+    return U(2) * at + U(pivots[at] == key)
+
+
+@inline
+def _find_places(keys: Array, pivots: Array, grid: Grid, table: Array, tiles: Array) -> None:
+    """Write the place of each key to `tiles[0]`."""
+    places, buckets, pending = tiles[0], tiles[1], tiles[2]
     for i in range(len(keys)):
-        places[i] = bucket_of(keys[i], grid)
+        buckets[i] = bucket_of(keys[i], grid)
+    # Most keys fall in a bucket without a pivot, which settles their place.
+    unsettled = U(0)
     for i in range(len(keys)):
-        key, bucket = keys[i], U(places[i])
-        at = U(table[bucket])
-        at += U(pivots[at] < key) + U(pivots[at + U(1)] < key)
+        bucket = U(buckets[i])
+        before = table[bucket]
+        places[i], pending[unsettled] = 2 * before, i
+        unsettled += U(before != table[bucket + U(1)])
+    for j in range(unsettled):
+        i = U(pending[j])
+        key = keys[i]
+        at = _among_next_two(key, pivots, U(places[i]) >> U(1))
         if pivots[at] < key:
-            at = bisect(pivots, key, at, table[bucket + U(1)])
-        places[i] = U(2) * at + U(pivots[at] == key)
+            at = bisect(pivots, key, at, table[U(buckets[i]) + U(1)])
+        places[i] = _place(key, pivots, at)
 
 
 @kernel
@@ -44,15 +63,18 @@ def find_steps(
     step_of: Array | None,
 ) -> None:
     """Write the steps of the segments whose slots lie between `bounds`, highest score first."""
-    pivots, spare, table, stack, places, cells = scratch
+    pivots, spare, table, stack, tiles, cells = scratch
+    places = tiles[0]
     step = offsets[0] = 0
+    grid = (U(0), U(0), U(0), U(0), U(0))
     for segment in range(len(offsets) - 1):
         first, end = bounds[2 * segment], bounds[2 * segment + 2]
         chosen = keys[first if every_score else bounds[2 * segment + 1] : end]
         n = sort_distinct(chosen, pivots, spare, table, stack)
         pivots[n] = pivots[n + 1] = LAST_KEY
-        buckets = min(max((end - first) // 2, 3 * n), MOST_BUCKETS_PER_PIVOT * n) if n > 2 else 2
-        grid = index_pivots(pivots, n, buckets, table)
+        if n > 2:
+            buckets = min(max((end - first) // 2, 3 * n), MOST_BUCKETS_PER_PIVOT * n)
+            grid = index_pivots(pivots, n, buckets, table)
 
         for cell in range(U(4 * n + 4) * cell_count(weight, amount)):
             cells[cell] = 0
@@ -60,7 +82,11 @@ def find_steps(
             stop = bounds[2 * segment + label + 1]
             for start in range(bounds[2 * segment + label], stop, TILE):
                 tile = keys[start : min(start + TILE, stop)]
-                _find_places(tile, pivots, grid, table, places)
+                if n > 2:
+                    _find_places(tile, pivots, grid, table, tiles)
+                else:  # as in most tiny cohorts, where a table would cost more than it saves
+                    for i in range(len(tile)):
+                        places[i] = _place(tile[i], pivots, _among_next_two(tile[i], pivots, U(0)))
                 for i in range(len(tile)):
                     add_row(cells, 2 * places[i] + label, U(start + i), weight, count, amount)
                     if step_of is not None:

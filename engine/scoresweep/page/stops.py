@@ -12,7 +12,7 @@ from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.rows import Channels, Rows, read_only
 from scoresweep.kernels.compiling import Array, U
 from scoresweep.kernels.keys import LAST_KEY
-from scoresweep.kernels.locating import TILE, Grid, index_pivots
+from scoresweep.kernels.locating import PADDING, TILE, Grid, index_pivots
 from scoresweep.kernels.thinning import count_between_stops, space_out
 from scoresweep.measuring.thresholds import Cuts, cell_columns
 from scoresweep.options import Grouping
@@ -73,7 +73,7 @@ def count_bands(
     channels, curves = Channels(dataset.channels.weighted), len(cohorts) + 1
     curve_of = np.full(dataset.cohort_count(grouping), curves - 1, np.uint32)
     curve_of[list(cohorts)] = np.arange(curves - 1)
-    table = np.zeros(_BUCKETS + 4, np.uint32)
+    table = np.zeros(_BUCKETS + PADDING, np.uint32)
     grid = tuple(map(U, index_pivots(keys, len(keys) - 1, _BUCKETS, table)))
     places = curves * len(keys)
     add = partial(_add_rows, curve_of, keys, grid, table, places)
@@ -127,6 +127,8 @@ def choose_stops(
     flagged, known = overall.flagged_rows(), 1 + keys.searchsorted(thinned["key"].to_numpy())
     scores = scale.decode(thinned["key"].to_numpy())
     nothing, everything = ("-inf", "inf") if scale.lower_is_positive else ("inf", "-inf")
+    if overall.are_probabilities:
+        everything = "0"
     text = np.array([nothing, *[everything] * len(keys)], object)
     text[known] = _spelled(scores)
     typed: list[int] = []
