@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from harness import Race, predictions, zipf_ids
+from harness import Race, duration, predictions, zipf_ids
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 HEADER = [
@@ -45,10 +45,6 @@ def parquet_folder():
         return folder
 
     return folder_of
-
-
-def duration(seconds):
-    return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"
 
 
 def table_row(result):

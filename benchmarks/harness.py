@@ -54,6 +54,10 @@ def timed(call):
     return call(), time.perf_counter() - start
 
 
+def duration(seconds):
+    return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{seconds * 1000:.3g} ms"
+
+
 def close(ours, theirs, tolerance=1e-9):
     ours, theirs = (np.asarray(answer, float) for answer in (ours, theirs))
     np.testing.assert_allclose(ours, theirs, rtol=tolerance, atol=tolerance)
