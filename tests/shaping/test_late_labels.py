@@ -111,3 +111,30 @@ def test_labels_in_a_database(tmp_path):
 def test_usage_errors(keywords, message):
     with pytest.raises(InputError, match=message):
         joined(**keywords)
+
+
+@pytest.mark.parametrize("hold", [dict, pl.LazyFrame])
+@pytest.mark.parametrize(
+    ("own", "late"),
+    [
+        (["007", "008", "100"], ["7", "100"]),
+        (["7", "8", "100"], ["007", "100"]),
+        (["7", "8", "100"], ["7.0", "100"]),
+        (["a ", "b", "c"], [" a", "c"]),
+    ],
+)
+def test_keys_that_a_spreadsheet_respelled_still_match(hold, own, late):
+    table = joined(hold(SCORES | {"id": own}), {"id": late}, label=None, unlabelled="negative")
+    assert collect(table)["label"].to_list() == [True, False, True]
+
+
+@pytest.mark.parametrize("late", [["7", "9"], ["7", "07"]])
+def test_keys_that_match_as_spelled_stay_apart(late):
+    scores = SCORES | {"id": ["007", "7", "8"]}
+    table = joined(scores, {"id": late}, label=None, unlabelled="negative")
+    assert collect(table)["label"].to_list() == [False, True, False]
+
+
+def test_a_cohort_of_the_labels_is_found_in_any_letter_case(tmp_path):
+    (path := tmp_path / "late.csv").write_text("ID,Y,Why\n1,0,p\n2,1,q\n3,1,r\n")
+    assert collect(joined(labels=path, by="why"))["by"].to_list() == ["p", "q", "r"]

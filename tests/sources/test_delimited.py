@@ -10,6 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+import scoresweep as ss
 from scoresweep.errors import InputError
 from scoresweep.options import Options
 from scoresweep.sources import column_names, peek
@@ -231,3 +232,36 @@ def test_parts_that_share_a_header(saved, tmp_path, suffix, pack):
         saved(pack(f"y,s\n{rows}".encode()), f"d.{suffix}")
         with pytest.raises(InputError, match=rf"d\.csv.*{message}"):
             read(tmp_path, label="y", score="s")
+
+
+@pytest.mark.parametrize("lead", [1, 5000])
+@pytest.mark.parametrize("blank", ["   ", "\t", "  ,  ,  ,  ,  ", ",,,,", '"","",""'])
+@pytest.mark.parametrize("columns", [{"score": "s"}, {"score": "s", "by": "id"}])
+def test_rows_of_spaces_and_separators_are_blank(saved, lead, blank, columns):
+    path = saved("id,g,s,y,note\n" + "1,a,0.5,1,x\n" * lead + f"{blank}\n2,b,0.25,0,x\n")
+    assert values(path, **columns) == [0.5] * lead + [0.25]
+
+
+@pytest.mark.parametrize("lead", [1, 5000, 400_000])
+@pytest.mark.parametrize("parts", [1, 2])
+def test_a_row_filled_only_in_unread_fields_is_counted(saved, tmp_path, lead, parts):
+    rows = '1,"a\nb",0.5,1,x\n' * lead + ",b,,,\n,,,,\n\n2,a,0.25,0,x\n"
+    for part in range(parts):
+        saved("id,g,s,y,note\n" + rows, f"{part}.csv")
+    result = ss.evaluate(tmp_path, label="y", score="s", missing="drop")
+    assert result.select("n", "dropped").row(0) == (parts * (lead + 1), parts)
+
+
+@pytest.mark.parametrize("lead", [1, 5000])
+def test_stray_spaces_do_not_split_a_cohort(saved, lead):
+    path = saved("g,s,t\n" + "a,1,1\n" * lead + "a ,2,1\n\u00a0a,3,1\n  ,4,1\n")
+    assert values(path, by="g", score="s")[-4:] == ["a", "a", "a", None]
+    assert values(path, score="s", where="g = 'a'")[-3:] == [1, 2, 3]
+
+
+@pytest.mark.parametrize("lead", [1, 5000])
+@pytest.mark.parametrize(("last", "is_named"), [("Grand Total", True), ("Totally", False)])
+def test_a_row_of_totals_is_named(saved, caplog, lead, last, is_named):
+    path = saved("id;g;s\n" + "1;a;1\n" * lead + f";{last};7\n;;\n")
+    assert values(path, score="s")[-1] == 7
+    assert (f"{last!r} under 'g'" in caplog.text) == is_named

@@ -193,9 +193,9 @@ def test_the_files_of_a_table_are_never_read_bare(tmp_path, log, name):
         read(tmp_path / name, score="s", input_format="parquet")
 
 
-def test_a_query_that_a_file_cannot_run_is_reported(tmp_path, caplog):
-    read(write(tmp_path / "a.parquet", s=[1]), score="s", query="SELECT 1")
-    assert "`query` does not apply" in caplog.text
+def test_a_query_that_a_file_cannot_run_is_reported(tmp_path):
+    with pytest.raises(InputError, match="`query` needs a database"):
+        read(write(tmp_path / "a.parquet", s=[1]), score="s", query="SELECT 1")
 
 
 def test_row_estimates(tmp_path):

@@ -7,7 +7,8 @@ from scoresweep_cli import completion, flags, values
 from scoresweep_cli.command import command, option
 from scoresweep_cli.emit import Output, emit
 
-SHOWN = ("value", "reference", "verdict")
+KEYS = ("score_column", "threshold", "metric")
+SHOWN = ("n", "value", "reference", "verdict")
 
 
 @command(
@@ -53,11 +54,10 @@ def audit(data: Any, summary: bool = False, **options: Any) -> None:
 
     table, plan = run_audit(data, **options)
     if summary:
-        emit(summarize_audit(table, plan), keys=("score_column", "threshold", "metric"))
+        emit(summarize_audit(table, plan), keys=KEYS)
         return
     is_read = click.get_current_context().ensure_object(Output).format == "table"
     lines = audit_findings(table, plan)
-    keys = ("score_column", "threshold", "metric")
-    emit(table, columns=SHOWN, keys=keys, view=audit_view, lines=lines if is_read else ())
+    emit(table, columns=SHOWN, keys=KEYS, view=audit_view, lines=lines if is_read else ())
     if not is_read:
         log.info("%s", lines[0])

@@ -102,6 +102,7 @@ def _spelled(value: Any) -> str:
 
 def _equal_to(column: pl.Series, value: Any) -> pl.Series:
     """A value may be text, as on the command line, or a number where a file has text."""
+    name, column = column.name, column.alias("value")  # polars may read a name as a pattern
     texts, spelled = as_text(column), _spelled(value)
     matches = column.is_null() if value is None else (texts == spelled).fill_null(False)
     if not matches.any() and value is not None:
@@ -116,6 +117,6 @@ def _equal_to(column: pl.Series, value: Any) -> pl.Series:
         known = texts.fill_null("null").unique(maintain_order=True).head(10_000).to_list()
         raise InputError(
             f"`reference` names the cohort {spelled!r}, and no row has that in column "
-            f"{column.name!r}. {suggestion(spelled, known)}"
+            f"{name!r}. {suggestion(spelled, known)}"
         )
     return matches

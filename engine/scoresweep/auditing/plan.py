@@ -14,6 +14,7 @@ from scoresweep.measuring.strict import AUC_SCALES
 from scoresweep.measuring.thresholds import Thresholds
 from scoresweep.metrics.registry import CELLS, Asked, ask
 from scoresweep.options import Grouping, Names, Options, column_names
+from scoresweep.sources import names
 
 RATES = ("recall", "fnr", "fpr", "precision", "flag_rate")
 CALIBRATION = "observed_expected"
@@ -45,6 +46,11 @@ class AuditPlan:
     within: Grouping
     groupings: tuple[Grouping, ...]  # each starts with `within`
     calibration_is_optional: bool
+
+    @property
+    def asked(self) -> list[Asked]:
+        """The formulas to measure, each once."""
+        return list({each.asked.name: each.asked for each in self.metrics}.values())
 
     @property
     def columns(self) -> Grouping:
@@ -146,6 +152,9 @@ def _read_pair(text: Any, columns: Sequence[str]) -> tuple[str, Any]:
     for name in sorted(columns, key=len, reverse=True):
         if str(text).startswith(f"{name}="):
             return name, str(text)[len(name) + 1 :]
+    name, sign, value = str(text).partition("=")
+    if sign and (place := names.find(name, columns, loose=True)):
+        return place.column, value.strip()
     if len(columns) == 1:
         return columns[0], text
     raise InputError(

@@ -31,7 +31,7 @@ def find_gaps(
     options: Options,
 ) -> dict[str, Gap]:
     """For each audited metric, the measured figures `own` against those of the references."""
-    asked = list({each.asked.name: each.asked for each in plan.metrics}.values())
+    asked = plan.asked
     cohort, names = own["cohort"].to_numpy(), {each.name for each in plan.metrics}
     has_auc = any(each.name in AUC_SCALES for each in asked)
     aucs = None

@@ -37,7 +37,7 @@ def format_of(path: FilePath) -> str:
     if suffix not in FORMAT_BY_SUFFIX:
         raise InputError(
             f"The name {os.fspath(path)!r} does not say which format to write. "
-            f"End it with one of {', '.join(FORMAT_BY_SUFFIX)}."
+            f"End it with one of {', '.join(FORMAT_BY_SUFFIX)}. Spreadsheets open .csv."
         )
     return FORMAT_BY_SUFFIX[suffix]
 

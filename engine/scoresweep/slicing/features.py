@@ -14,6 +14,7 @@ from scoresweep.executors.spark import is_on_spark, refuse_rows
 from scoresweep.options import Options
 from scoresweep.progress import log
 from scoresweep.shaping.bins import is_period, period_starts, time_edges, values_to_bin, with_bins
+from scoresweep.shaping.lookalikes import warn_of_lookalikes
 from scoresweep.slicing.plan import SUBJECT, SlicePlan
 from scoresweep.slicing.predicates import Feature, identifier, number_literal, time_literal
 from scoresweep.sources import is_database, open_table
@@ -123,7 +124,9 @@ def _is_read_as(kind: Kind, data: Any, name: str, options: Options) -> bool:
 
 
 def _feature(dataset: Dataset, table: Table, name: str, dtype: pl.DataType) -> Feature:
-    values, sql = dataset.cohorts((name,)).to_series(), identifier(name)
+    cohorts = dataset.cohorts((name,)).to_series()
+    warn_of_lookalikes(cohorts)
+    values, sql = cohorts.alias("value"), identifier(name)  # polars may read a name as a pattern
     if name not in dataset.table.binned:
         if len(values) > MOST_VALUES:
             raise InputError(

@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -14,17 +12,19 @@ import polars as pl
 from scoresweep.errors import counted
 from scoresweep.options import Options
 from scoresweep.sources import hive, names, paths
-from scoresweep.sources.delimited import Scan, first_line, read_delimited
+from scoresweep.sources.columnar import is_ipc_stream, path_in_scan, scan_columnar
+from scoresweep.sources.delimited import read_delimited
+from scoresweep.sources.delimited_rows import Layout
 from scoresweep.sources.failures import Reading
 from scoresweep.sources.json_lines import read_json_lines
 from scoresweep.sources.paths import PATH, File
 from scoresweep.sources.selection import Part, select, wanted_names
 from scoresweep.sources.stacking import stack
 from scoresweep.sources.table import Request, Table
+from scoresweep.sources.text import first_line
 from scoresweep.sources.where import Predicate
 
 _REMOTE_REQUESTS = 16
-_MOST_ARROW_BYTES_HELD = 16_000_000
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,8 @@ class _Opened:
     part: Part
     schema: pl.Schema
     keys: Mapping[str, str | None]  # the partition keys that are wanted and not in the file
-    # For a CSV whose header others may share: scans any of them. `part` is that of the first.
-    scan_alike: Scan | None = None
+    # For a CSV whose header others may share. `part` is that of the first.
+    layout: Layout | None = None
 
 
 def open_files(
@@ -86,7 +86,7 @@ def _open_wanted(
             if first := by_header.get(header):
                 return replace(first, file=file, keys={name: own_keys[name] for name in first.keys})
             one = _open(file, own_keys, request, predicate, reading.options)
-        if header and one.scan_alike:
+        if header and one.layout:
             by_header[header] = one
         return one
 
@@ -114,18 +114,13 @@ def _open(
     options: Options,
 ) -> _Opened:
     wanted = wanted_names(request, predicate)
-    scan_alike = None
-    required = [name for name in wanted if name not in keys]
+    layout = None
     if file.format == "csv":
-        numbers = [column.name for column in request.values() if column.kind != "text"]
-        numbers += predicate.names.values() if predicate else ()
-        part, scan_alike = read_delimited(
-            file, required, [n for n in wanted if n in keys], numbers, options
-        )
+        part, layout = read_delimited(file, keys, request, predicate, options)
     elif file.format == "ndjson":
-        part = read_json_lines(file, required, request, options)
+        part = read_json_lines(file, [n for n in wanted if n not in keys], request, options)
     else:
-        part = Part(_scan([file], options), file.name)
+        part = Part(scan_columnar([file], options), file.name)
     schema = part.rows.collect_schema()
     known = [*schema, *keys]
     is_whole = all(names.find(name, known, loose=part.loose_names) for name in wanted)
@@ -134,62 +129,7 @@ def _open(
         for k, v in keys.items()
         if k not in schema and (k in wanted or not (wanted and is_whole))
     }
-    return _Opened(file, part, schema, used, scan_alike)
-
-
-def _scan(files: list[File], options: Options, **settings: Any) -> pl.LazyFrame:
-    first = files[0]
-    sources: Any = [file.source for file in files]
-    settings |= first.scan_options(options) | {"glob": False, "hive_partitioning": False}
-    if first.format == "parquet":
-        return pl.scan_parquet(sources, **settings)
-    if options.memory_limit is not None and (
-        _is_ipc_stream(first) or not isinstance(first.source, str)
-    ):
-        return _scan_arrow_in_pieces(first, options)
-    if not isinstance(first.source, str):  # polars' IPC readers would race for an open file
-        first.source.seek(0)
-        sources = [first.source.read()]
-    if _is_ipc_stream(first):
-        return pl.read_ipc_stream(sources[0]).lazy()
-    if _is_read_by_uri(first, options):
-        sources = [Path(_path_in_scan(file, options)).as_uri() for file in files]
-    return pl.scan_ipc(sources, **settings)
-
-
-def _is_read_by_uri(file: File, options: Options) -> bool:
-    """Polars maps a whole local Arrow file into memory, unless it is given as a URI."""
-    is_mapped = file.format == "ipc" and isinstance(file.source, str) and not file.is_remote
-    return is_mapped and options.memory_limit is not None
-
-
-def _path_in_scan(file: File, options: Options) -> str:
-    path = str(file.source)
-    return os.path.realpath(path) if _is_read_by_uri(file, options) else path
-
-
-def _scan_arrow_in_pieces(file: File, options: Options) -> pl.LazyFrame:
-    """Arrow data that polars would only read whole."""
-    import pyarrow as pa
-
-    from scoresweep.sources.warehouse.spool import spool
-
-    is_stream = _is_ipc_stream(file)  # this also rewinds an open file
-    source = pa.OSFile(file.source) if isinstance(file.source, str) else file.source
-    try:
-        if is_stream:
-            batches = reader = pa.ipc.open_stream(source)
-        else:
-            reader = pa.ipc.open_file(source)
-            batches = map(reader.get_batch, range(reader.num_record_batches))
-        frames = map(pl.DataFrame, chain([reader.schema.empty_table()], batches))
-        return spool(frames, _MOST_ARROW_BYTES_HELD, options.temp_dir)[0].lazy()
-    except pa.ArrowInvalid as error:
-        raise EOFError(error) from None
-
-
-def _is_ipc_stream(file: File) -> bool:
-    return file.format.startswith("ipc") and not file.is_remote and file.start(6) != b"ARROW1"
+    return _Opened(file, part, schema, used, layout)
 
 
 def _parts(opened: list[_Opened], options: Options) -> list[Part]:
@@ -199,8 +139,8 @@ def _parts(opened: list[_Opened], options: Options) -> list[Part]:
         file = one.file
         can_share = file.format in ("parquet", "ipc") and isinstance(file.source, str)
         kind = (file.format, file.is_remote, repr(one.schema))
-        is_shared = can_share and not _is_ipc_stream(file)
-        groups.setdefault(one.scan_alike or (kind if is_shared else position), []).append(one)
+        is_shared = can_share and not is_ipc_stream(file)
+        groups.setdefault(one.layout or (kind if is_shared else position), []).append(one)
     key_texts = {
         name: pl.Series([one.keys.get(name) for one in opened], dtype=pl.String).unique().sort()
         for name in {name for one in opened for name in one.keys}
@@ -209,13 +149,13 @@ def _parts(opened: list[_Opened], options: Options) -> list[Part]:
 
 
 def _part(group: list[_Opened], key_texts: dict[str, pl.Series], options: Options) -> Part:
-    part, keys, scan_alike = group[0].part, group[0].keys, group[0].scan_alike
+    part, keys, layout = group[0].part, group[0].keys, group[0].layout
     files = [one.file for one in group]
 
     def numbered(name: str) -> Iterator[tuple[str, pl.LazyFrame]]:
         for one in group:
-            if scan_alike:
-                rows = scan_alike([one.file], line_column=name, whole_rows=True)
+            if layout:
+                rows = layout.scan([one.file], line_column=name, whole_rows=True)
             elif one.part.numbered:
                 [(_, rows)] = one.part.numbered(name)
             else:
@@ -224,14 +164,16 @@ def _part(group: list[_Opened], key_texts: dict[str, pl.Series], options: Option
 
     if len(group) == 1:
         rows = _with_keys(part.rows, keys)
-    elif keys or scan_alike:
-        rows = scan_alike(files) if scan_alike else _scan(files, options, include_file_paths=PATH)
+    elif keys or layout:
+        rows = (
+            layout.scan(files) if layout else scan_columnar(files, options, include_file_paths=PATH)
+        )
         path = (
             pl.col(PATH).str.replace_all(os.sep, "/", literal=True)
             if os.sep != "/"
             else pl.col(PATH)
         )
-        known = [_path_in_scan(file, options).replace(os.sep, "/") for file in files]
+        known = [path_in_scan(file, options).replace(os.sep, "/") for file in files]
         texts = {
             name: pl.Series([one.keys[name] for one in group], dtype=pl.String) for name in keys
         }
@@ -239,7 +181,7 @@ def _part(group: list[_Opened], key_texts: dict[str, pl.Series], options: Option
             path.replace_strict(known, texts[name]).alias(name) for name in keys
         ).drop(PATH)
     else:
-        rows = _scan(files, options)
+        rows = scan_columnar(files, options)
     return replace(
         part,
         rows=rows,
@@ -252,7 +194,7 @@ def _part(group: list[_Opened], key_texts: dict[str, pl.Series], options: Option
 def _has_rows(one: _Opened) -> bool:
     if one.file.format == "csv":
         return (
-            bool(one.scan_alike)
+            bool(one.layout)
             or any(len(sample) for sample in one.part.samples.values())
             or not one.part.complete
         )
@@ -265,8 +207,8 @@ def _with_keys(rows: pl.LazyFrame, keys: Mapping[str, str | None]) -> pl.LazyFra
 
 
 def _needed_columns(one: _Opened, request: Request, predicate: Predicate | None) -> pl.LazyFrame:
-    if one.scan_alike:
-        return one.scan_alike([one.file])
+    if one.layout:
+        return one.layout.scan([one.file])
     places = (names.find(name, one.schema) for name in wanted_names(request, predicate))
     columns = {place.column for place in places if place}
     return one.part.rows.select(pl.selectors.by_name(columns or one.schema))
@@ -284,7 +226,5 @@ def _estimate_rows(opened: list[_Opened], reading: Reading) -> int | None:
             start = one.file.start(1 << 16)
             if b"\0" in start or not start:  # packed, so its size says little
                 return None
-            source = one.file.source
-            size = os.stat(source if isinstance(source, str) else source.fileno()).st_size  # noqa: PTH116
-            total += size * start.count(b"\n") // len(start)
+            total += one.file.size * start.count(b"\n") // len(start)
     return total

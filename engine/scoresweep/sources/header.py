@@ -27,6 +27,11 @@ class Header:
     def names(self) -> list[str]:
         return [cell.strip() for cell in self.cells]
 
+    @property
+    def is_padded(self) -> bool:
+        """Whether a space follows each separator."""
+        return self.cells != self.names and all(cell[:1] == " " for cell in self.cells[1:])
+
 
 def find_header(lines: list[str], wanted: Collection[str], file: File, options: Options) -> Header:
     """The first row that holds every wanted name, or else the likeliest header."""
@@ -49,8 +54,8 @@ def find_header(lines: list[str], wanted: Collection[str], file: File, options: 
         shown = next(line for line in lines if line.strip())[:80]
         raise InputError(
             f"No header that names {', '.join(map(repr, wanted)) or 'the columns'} was found in "
-            f"{file.name}, which starts with {shown!r}. Add a header row, or say what splits the "
-            "columns with --separator."
+            f"{file.name}, which starts with {shown!r}. Add a header row, or say how the file is "
+            "written with --separator or --encoding."
         )
     return best
 

@@ -69,6 +69,8 @@ def _series(name: str, values: Any) -> pl.Series:
 
 def _convert(values: Any) -> pl.Series:
     if _is(values, "pandas", "Series") or _is(values, "pandas", "Index"):
+        if _is_ranges(getattr(values.dtype, "categories", values).dtype):
+            return _named_ranges(values)
         if not _is(values.dtype, "numpy", "dtype"):
             return pl.Series(pl.from_pandas(values))
         values = values.to_numpy()
@@ -87,6 +89,18 @@ def _convert(values: Any) -> pl.Series:
     if hasattr(values, "__array__") and not _is_arrow(values):
         return _convert(values.__array__())
     return pl.Series(values)
+
+
+def _is_ranges(dtype: Any) -> bool:
+    return _is(dtype, "pandas", "IntervalDtype") or _is(dtype, "pandas", "PeriodDtype")
+
+
+def _named_ranges(values: Any) -> pl.Series:
+    """What `pd.cut` and `to_period` give, as the text that pandas prints and in its order."""
+    ranges = sys.modules["pandas"].Categorical(values)
+    texts = [str(each) for each in ranges.categories]
+    codes = pl.Series(ranges.codes)
+    return pl.Series(texts, dtype=pl.Enum(texts)).gather(codes.set(codes < 0, None))
 
 
 def _is_arrow(values: Any) -> bool:

@@ -4,9 +4,6 @@ import glob
 import io
 import os
 import re
-import sys
-import tempfile
-import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,6 +15,7 @@ import polars as pl
 from scoresweep.errors import InputError, listing, suggestion
 from scoresweep.options import Options
 from scoresweep.progress import log
+from scoresweep.sources.streams import copy_of_pipe, copy_of_stream
 from scoresweep.sources.warehouse.secrets import redact
 
 FORMATS = {
@@ -51,10 +49,6 @@ _WORKBOOKS = ("xlsx", "xlsm", "xls", "ods")
 _URI = re.compile(r"[a-zA-Z][a-zA-Z0-9+]+://")
 _PATTERN = re.compile(r"[*?\[]")
 
-# A stream can be read once, but a verb may open its data several times.
-_spools: weakref.WeakKeyDictionary[Any, IO[bytes]] = weakref.WeakKeyDictionary()
-_pipes: dict[tuple[int, ...], IO[bytes]] = {}
-
 
 @dataclass(frozen=True)
 class File:
@@ -80,6 +74,12 @@ class File:
     def suffix(self) -> str:
         """The last suffix that does not name a compression."""
         return next((s for s in reversed(self.suffixes) if s not in _COMPRESSIONS), "")
+
+    @property
+    def size(self) -> int:
+        """The bytes in a local file."""
+        place = self.source if isinstance(self.source, str) else self.source.fileno()
+        return os.stat(place).st_size  # noqa: PTH116
 
     def start(self, size: int) -> bytes:
         """The first bytes of a local file."""
@@ -133,17 +133,6 @@ def list_files(items: Sequence[Any], options: Options) -> list[File]:
     return list(found.values())
 
 
-def spool(stream: Any, options: Options) -> IO[bytes]:
-    """A copy of `stream` in a file without a name, which no crash can leave behind."""
-    # Without a buffer, Python and polars agree on the position in the file.
-    copy = tempfile.TemporaryFile(dir=options.temp_dir, buffering=0)  # noqa: SIM115
-    with open(copy.fileno(), "wb", closefd=False) as writer:
-        while piece := stream.read(1 << 20):
-            writer.write(piece.encode() if isinstance(piece, str) else piece)
-    copy.seek(0)
-    return copy
-
-
 def _is_address(item: Any) -> bool:
     return isinstance(item, str | os.PathLike | io.IOBase)
 
@@ -151,12 +140,7 @@ def _is_address(item: Any) -> bool:
 def _expand(item: Any, chosen: str | None, options: Options) -> list[File]:
     name = printable(item, options)
     if item == "-" or not isinstance(item, str):
-        stream = getattr(sys.stdin, "buffer", sys.stdin) if item == "-" else item
-        if stream is None or stream.isatty():
-            raise InputError("Nothing is piped to standard input. Name a file, or pipe one in.")
-        if stream not in _spools:
-            _spools[stream] = spool(stream, options)
-        return [_named(File(_spools[stream], name), chosen)]
+        return [_named(File(copy_of_stream(item, options), name), chosen)]
     if item.startswith("file://"):
         item = unquote(urlsplit(item).path)
     if _URI.match(item):
@@ -166,7 +150,7 @@ def _expand(item: Any, chosen: str | None, options: Options) -> list[File]:
     if path.is_file():
         return [_named(File(str(path), name), chosen)]
     if path.exists() and not path.is_dir():
-        return [_named(File(_drained(path, options), name), chosen)]
+        return [_named(File(copy_of_pipe(path, options), name), chosen)]
     if item and path.is_dir():
         return _data_files(list(_walk(str(path))), name, chosen)
     matches = glob.glob(str(path), recursive=True)  # noqa: PTH207
@@ -175,21 +159,6 @@ def _expand(item: Any, chosen: str | None, options: Options) -> list[File]:
     root = _root(str(path))
     visible = (match for match in matches if not _is_hidden(match.removeprefix(root)))
     return _data_files([file for match in visible for file in _walk(match)], name, chosen)
-
-
-def _drained(pipe: Path, options: Options) -> IO[bytes]:
-    """What was last written to a pipe, such as the shell's <(...)."""
-
-    def state() -> tuple[int, ...]:
-        status = pipe.stat()
-        return status.st_dev, status.st_ino, status.st_mtime_ns
-
-    if state() not in _pipes:
-        with pipe.open("rb") as stream:
-            copy = spool(stream, options)
-        _pipes[state()] = copy
-        return copy
-    return _pipes[state()]
 
 
 def _not_found(path: Path, item: str) -> str:

@@ -1,6 +1,7 @@
 """Files of text, as plain UTF-8 that polars can scan."""
 
-import importlib
+import bz2
+import gzip
 import io
 import lzma
 import zipfile
@@ -11,11 +12,14 @@ from typing import IO, Any
 
 from scoresweep.errors import InputError
 from scoresweep.options import Options
-from scoresweep.sources.paths import File, spool
+from scoresweep.sources.paths import File
+from scoresweep.sources.streams import spool
 
-# polars unpacks the first two by itself.
 _GZIP, _ZSTD, _ZIP = b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"PK\x03\x04"
-_MODULES = {_GZIP: "gzip", b"BZh": "bz2", b"\xfd7zXZ": "lzma"}
+_OPENERS: dict[bytes, Any] = {_GZIP: gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+_PACKED = (*_OPENERS, _ZSTD, _ZIP)
+_SCANNED_PACKED = (_GZIP, _ZSTD)  # polars unpacks these by itself
+_GLANCE_BYTES = 1 << 14
 
 
 def as_utf8(file: File, options: Options) -> File:
@@ -27,9 +31,9 @@ def as_utf8(file: File, options: Options) -> File:
             raise InputError(f"`encoding` applies to local files only. Download {file.name} first.")
         return file
     start = file.start(4096)
-    is_packed = start.startswith((*_MODULES, _ZSTD, _ZIP))
+    is_packed = start.startswith(_PACKED)
     ends_lines_with_cr = not is_packed and b"\r" in start[:-1] and b"\n" not in start
-    if is_utf8 and not ends_lines_with_cr and (not is_packed or start.startswith((_GZIP, _ZSTD))):
+    if is_utf8 and not ends_lines_with_cr and (not is_packed or start.startswith(_SCANNED_PACKED)):
         return file
     try:
         with _open(file) as raw, io.TextIOWrapper(_unpacked(raw, start, file), encoding) as text:
@@ -40,6 +44,33 @@ def as_utf8(file: File, options: Options) -> File:
         raise wrong_encoding(file.name, encoding) from None
     except (zipfile.BadZipFile, lzma.LZMAError, zlib.error, EOFError) as error:
         raise InputError(f"Cannot unpack {file.name}: {error}. It may be cut short.") from None
+
+
+def first_line(file: File) -> bytes | None:
+    """The first line of a plain or gzipped local file, by which files that are alike are known."""
+    if file.is_remote or not isinstance(file.source, str):
+        return None
+    start = file.start(_GLANCE_BYTES)
+    if start.startswith(_GZIP):
+        try:
+            start = zlib.decompressobj(wbits=31).decompress(start, _GLANCE_BYTES)
+        except zlib.error:
+            return None
+    elif start.startswith(_PACKED):
+        return None
+    line, feed, _ = start.partition(b"\n")
+    return line if feed else None
+
+
+def last_lines(file: File) -> list[str]:
+    """The end of a UTF-8 file, unless it would have to be fetched or unpacked for that."""
+    if file.is_remote or file.start(8).startswith(_PACKED):
+        return []
+    with _open(file) as raw:
+        raw.seek(max(file.size - _GLANCE_BYTES, 0))
+        end = raw.read()
+        raw.seek(0)
+    return end.decode(errors="replace").splitlines()[1:]
 
 
 def wrong_encoding(origin: str, encoding: str = "UTF-8") -> InputError:
@@ -67,5 +98,4 @@ def _unpacked(raw: IO[bytes], start: bytes, file: File) -> Any:
         import pyarrow as pa
 
         return pa.CompressedInputStream(raw, "zstd")
-    module = next((name for magic, name in _MODULES.items() if start.startswith(magic)), None)
-    return importlib.import_module(module).open(raw) if module else raw
+    return next((opener(raw) for magic, opener in _OPENERS.items() if start.startswith(magic)), raw)

@@ -22,8 +22,10 @@ from scoresweep.kernels.compiling import Array
 from scoresweep.measuring.measure import measure
 from scoresweep.measuring.results import for_each_cohort, withhold
 from scoresweep.metrics.calibration.probabilities import probabilities
+from scoresweep.metrics.registry import CELLS
 from scoresweep.options import Grouping, Keywords, Names, Options, read_options
 from scoresweep.progress import log
+from scoresweep.shaping.lookalikes import warn_of_lookalikes
 from scoresweep.verbs.evaluate import read_thresholds
 
 __all__ = ["AuditPlan", "audit", "audit_dataset", "plan_audit", "summarize_audit"]
@@ -91,6 +93,9 @@ def audit_dataset(dataset: Dataset, plan: AuditPlan, options: Options) -> pl.Dat
         return _compare(dataset, grouping, score, plans[score], working)
 
     table = conclude(for_each_cohort(dataset, working, work), confidence)
+    owners = {name: grouping for grouping in plan.groupings for name in grouping}
+    for name, grouping in owners.items():
+        warn_of_lookalikes(dataset.cohorts(grouping).get_column(name))
     if options.confidence is None:
         return table.drop(f"{name}_{end}" for name in FIGURES for end in ("lo", "hi"))
     return table
@@ -112,8 +117,9 @@ def _count_improbable(scale: Scale, rows: Rows, cells: Array) -> None:
 def _compare(
     dataset: Dataset, grouping: Grouping, score: str, plan: AuditPlan, options: Options
 ) -> pl.DataFrame:
-    asked = list({each.asked.name: each.asked for each in plan.metrics}.values())
-    own = measure(dataset, grouping, score, asked, plan.at, options, strict=True)
+    own = measure(dataset, grouping, score, plan.asked, plan.at, options, strict=True)
+    if grouping == plan.groupings[0] and "threshold" in own:
+        _warn_of_idle_thresholds(own, score)
     cohort, sizes = own["cohort"].to_numpy(), own["n"].to_numpy()
     shown = sizes[:: len(own) // dataset.cohort_count(grouping)] >= (options.min_size or 0)
     pairing = pair_cohorts(dataset, grouping, plan.within, plan.reference, shown)
@@ -135,6 +141,19 @@ def _compare(
     # These are filled in later, and a cohort column must not take their names.
     table = _with_exceptions(table, alone[row]).with_columns(**dict.fromkeys(_CONCLUDED))
     return withhold(table, options, keep=["metric", "threshold", "reference", *_WORKINGS])
+
+
+def _warn_of_idle_thresholds(own: pl.DataFrame, score: str) -> None:
+    """A threshold on the wrong scale treats all cohorts alike, which would pass for fairness."""
+    width = len(own) // own["cohort"].n_unique()
+    tp, fp, fn, tn = (own[cell].to_numpy().reshape(-1, width).sum(axis=0) for cell in CELLS)
+    for which, is_idle in (("no row", tp + fp == 0), ("every row", fn + tn == 0)):
+        if is_idle.any():
+            threshold = own["threshold"].cast(pl.String)[int(is_idle.argmax())]
+            log.warning(
+                f"The threshold {threshold} flags {which} of {score!r}, so it cannot show a gap. "
+                "Check its scale: a score of 50% is 0.5, and a comma separates thresholds."
+            )
 
 
 def _with_exceptions(table: pl.DataFrame, alone: Array) -> pl.DataFrame:

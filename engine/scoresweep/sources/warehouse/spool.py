@@ -9,10 +9,10 @@ from collections.abc import Iterable, Iterator
 from typing import IO
 
 import polars as pl
-from polars.io.plugins import register_io_source
 
 from scoresweep.errors import InputError, counted
 from scoresweep.progress import announce
+from scoresweep.sources.batches import scan_batches
 
 _PIECE_BYTES = 4_000_000
 _VIEW_BYTES = 16  # for each text value, which polars' estimate leaves out
@@ -38,7 +38,7 @@ def spool(
     if disk is None:
         return pl.concat(held), rows
     disk.extend(held)
-    return register_io_source(disk.scan, schema=frame.schema), rows
+    return scan_batches(disk.read, frame.schema), rows
 
 
 class _Pieces:
@@ -81,18 +81,9 @@ class _Pieces:
                 f"{error.strerror} in {self._folder}. Name a roomier folder with `temp_dir`"
             ) from None
 
-    def scan(
-        self, columns: list[str] | None, keep: pl.Expr | None, most: int | None, _: int | None
-    ) -> Iterator[pl.DataFrame]:
+    def read(self) -> Iterator[pl.DataFrame]:
         for start, end in itertools.pairwise(self._offsets):
             with self._position:
                 self._file.seek(start)
                 stored = self._file.read(end - start)
-            piece = pl.read_ipc_stream(stored)
-            if most is not None:
-                piece, most = piece.head(most), most - piece.height
-            if keep is not None:
-                piece = piece.filter(keep)
-            yield piece if columns is None else piece.select(columns)
-            if most is not None and most <= 0:
-                return
+            yield pl.read_ipc_stream(stored)
