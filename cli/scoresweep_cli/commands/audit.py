@@ -8,7 +8,7 @@ from scoresweep_cli.command import command, option
 from scoresweep_cli.emit import Output, emit
 
 KEYS = ("score_column", "threshold", "metric")
-SHOWN = ("n", "value", "reference", "verdict")
+SHOWN = ("value", "reference", "verdict")
 
 
 @command(
@@ -58,6 +58,8 @@ def audit(data: Any, summary: bool = False, **options: Any) -> None:
         return
     is_read = click.get_current_context().ensure_object(Output).format == "table"
     lines = audit_findings(table, plan)
-    emit(table, columns=SHOWN, keys=KEYS, view=audit_view, lines=lines if is_read else ())
+    # The names of crossed cohorts leave no room for both the size and the verdict.
+    shown = SHOWN if any(len(grouping) > 1 for grouping in plan.groupings) else ("n", *SHOWN)
+    emit(table, columns=shown, keys=KEYS, view=audit_view, lines=lines if is_read else ())
     if not is_read:
         log.info("%s", lines[0])

@@ -41,7 +41,7 @@ def read_delimited(
     required = [name for name in wanted if name not in keys]
     header = find_header(lines, required, file, options)
     taken = _taken_fields(header, [n for n in wanted if n in required or n in header.names], file)
-    if request and predicate is None:
+    if predicate is None and any(c.option in ("label", "score") for c in request.values()):
         _warn_of_totals(lines[header.lines :] if is_short else last_lines(file), header, file)
 
     tested = list(predicate.names.values()) if predicate else []
