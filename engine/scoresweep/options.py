@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any, Literal, TypedDict, get_args, get_origin, get_type_hints
@@ -174,6 +174,8 @@ def check_share(option: str, value: Any, *, or_one: bool = False) -> None:
 def _check(name: str, value: Any) -> None:
     if name in _CHOICES and value not in _CHOICES[name]:
         raise InputError(f"`{name}` is one of {listing(_CHOICES[name])}, not {value!r}.")
+    if _HINTS[name] is bool and not (isinstance(value, Hashable) and value in (True, False)):
+        raise InputError(f"`{name}` is True or False, not {value!r}.")
     if name in _COLUMNS and not isinstance(value, str):
         raise InputError(f"`{name}` takes one column name, not a {type(value).__name__}.")
     if name in _LEAST and not (isinstance(value, Integral) and int(value) >= _LEAST[name]):

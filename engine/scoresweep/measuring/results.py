@@ -1,6 +1,7 @@
 """The shape that all results share: `grouping`, the cohort columns, `score_column`, the rest."""
 
 from collections.abc import Callable, Collection, Sequence
+from weakref import WeakSet
 
 import polars as pl
 
@@ -8,9 +9,11 @@ from scoresweep.errors import InputError, counted
 from scoresweep.executors.dataset import Dataset
 from scoresweep.options import Grouping, Options
 from scoresweep.progress import log
+from scoresweep.shaping.lookalikes import warn_of_lookalikes
 
 # Reserved in every verb, so that results with and without these columns can be joined.
 _RESERVED = ("grouping", "score_column", "n", "threshold")
+_CHECKED: WeakSet[Dataset] = WeakSet()  # a job that runs several verbs warns once
 
 
 def grouping_name(grouping: Grouping) -> str:
@@ -39,10 +42,9 @@ def with_keys(
 ) -> pl.DataFrame:
     """Replace the `cohort` ids by `grouping` and the cohort columns of all `groupings`."""
     rest = figures.drop("cohort", strict=False)
-    owners = {name: owner for owner in groupings for name in owner}
     own = dataset.cohorts(grouping)[figures["cohort"]] if grouping else None
     keys = [pl.lit(grouping_name(grouping)).alias("grouping")]
-    for name, shown in cohort_column_names(list(owners), rest.columns).items():
+    for name, shown in cohort_column_names(list(_owners(groupings)), rest.columns).items():
         if own is not None and name in grouping:
             keys.append(pl.lit(own.get_column(name)).alias(shown))
         else:
@@ -70,7 +72,16 @@ def for_each_cohort(
             frame = across_scores(frame) if across_scores else frame
             frame = frame.sort("cohort", maintain_order=True)
         frames.append(with_keys(frame, dataset, grouping, groupings))
+    if dataset not in _CHECKED:
+        _CHECKED.add(dataset)
+        for name, owner in _owners(groupings).items():
+            warn_of_lookalikes(dataset.cohorts(owner).get_column(name))
     return frames[0] if len(frames) == 1 else pl.concat(frames)
+
+
+def _owners(groupings: Sequence[Grouping]) -> dict[str, Grouping]:
+    """Each cohort column, with a grouping that uses it."""
+    return {name: owner for owner in groupings for name in owner}
 
 
 def scored(figures: pl.DataFrame, score: str) -> pl.DataFrame:

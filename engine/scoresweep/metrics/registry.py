@@ -198,8 +198,9 @@ def ask(name: str, options: Options) -> Asked:
     family, has_value, value = spelled.partition("=")
     family = family if family in METRICS else family.lower()
     if family not in METRICS:
-        meant = next((ours for ours, others in _KNOWN_AS.items() if family in others), family)
-        raise InputError(f"There is no metric {family!r}. {suggestion(meant, METRICS)}")
+        for ours in (ours for ours, others in _KNOWN_AS.items() if family in others):
+            raise InputError(f"The metric {family!r} is called {ours!r} here: use that name.")
+        raise InputError(f"There is no metric {family!r}. {suggestion(family, METRICS)}")
     parameter = math.nan
     if "@" in family or has_value:
         try:

@@ -25,7 +25,6 @@ from scoresweep.metrics.calibration.probabilities import probabilities
 from scoresweep.metrics.registry import CELLS
 from scoresweep.options import Grouping, Keywords, Names, Options, read_options
 from scoresweep.progress import log
-from scoresweep.shaping.lookalikes import warn_of_lookalikes
 from scoresweep.verbs.evaluate import read_thresholds
 
 __all__ = ["AuditPlan", "audit", "audit_dataset", "plan_audit", "summarize_audit"]
@@ -93,9 +92,6 @@ def audit_dataset(dataset: Dataset, plan: AuditPlan, options: Options) -> pl.Dat
         return _compare(dataset, grouping, score, plans[score], working)
 
     table = conclude(for_each_cohort(dataset, working, work), confidence)
-    owners = {name: grouping for grouping in plan.groupings for name in grouping}
-    for name, grouping in owners.items():
-        warn_of_lookalikes(dataset.cohorts(grouping).get_column(name))
     if options.confidence is None:
         return table.drop(f"{name}_{end}" for name in FIGURES for end in ("lo", "hi"))
     return table

@@ -65,6 +65,11 @@ def read_curve_options(metrics: Names | None, keywords: Keywords) -> tuple[list[
     if options.by and "overall" not in keywords:
         options = replace(options, overall=False)
     require_groupings(options)
+    if options.interval != "auto" or options.cluster is not None:
+        raise InputError(
+            "A curve has no intervals, so `interval` and `cluster` do not apply. For intervals at "
+            "some thresholds, use `evaluate` with `at`."
+        )
     asked = ask_all(DEFAULT_METRICS if metrics is None else metrics, options)
     for each in asked:
         if not each.at_threshold:

@@ -11,11 +11,14 @@ from scoresweep.errors import InputError
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.loading import load
 from scoresweep.measuring.averages import SUPPORT, class_averages
+from scoresweep.measuring.clusters import rests_on_units
 from scoresweep.measuring.measure import measure, require_threshold
 from scoresweep.measuring.results import for_each_cohort, require_groupings, withhold
 from scoresweep.measuring.thresholds import Fixed, Thresholds
 from scoresweep.metrics.registry import CELLS, Asked, ask_all
 from scoresweep.options import Grouping, Keywords, Names, Options, read_options
+from scoresweep.progress import log
+from scoresweep.resampling.replicates import reads_amounts
 
 RANKING_DEFAULTS = ("prevalence", "roc_auc", "roc_auc_se", "average_precision", "ks", "max_f1")
 THRESHOLD_DEFAULTS = (
@@ -46,6 +49,7 @@ def evaluate(
     options = thresholds.adopt(options, keywords) if thresholds else options
     asked = ask_to_evaluate(metrics, thresholds, options)
     require_groupings(options)
+    warn_of_unread(asked, options)
     with load(data, options, thresholds.columns if thresholds else ()) as dataset:
         return evaluate_dataset(dataset, asked, thresholds, options)
 
@@ -69,6 +73,18 @@ def ask_to_evaluate(metrics: Names | None, at: Thresholds | None, options: Optio
     asked = ask_all(names, options)
     require_threshold(asked, at)
     return asked
+
+
+def warn_of_unread(asked: Sequence[Asked], options: Options) -> None:
+    """Say so when an input to some metric was given, but that metric was not asked for."""
+    readers = {
+        "costs": ("cost", any(each.name == "cost" for each in asked)),
+        "amount": ("amount_recall", any(map(reads_amounts, asked))),
+        "unit": ("gauc", any(map(rests_on_units, asked))),
+    }
+    for option, (metric, is_read) in readers.items():
+        if getattr(options, option) is not None and not is_read:
+            log.warning("No metric reads `%s`. To use it, add %s to `metrics`.", option, metric)
 
 
 def evaluate_dataset(

@@ -77,7 +77,7 @@ def _refuse(dataset: Dataset, score: str) -> NoReturn:
     raise InputError(
         f"The scores in column {score!r} are not probabilities: they lie outside 0 to 1 in "
         f"{counted(sum(rows for rows, _ in found), 'row')} (for example, {example}). Convert them "
-        "to probabilities, or ask only for ranking and threshold metrics."
+        "to probabilities first. Ranking and threshold metrics take any scores."
     )
 
 
