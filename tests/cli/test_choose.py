@@ -67,3 +67,29 @@ def test_sql_is_alone_on_standard_output(cli, scores):
 
 def test_a_policy_cannot_replace_an_input(cli, scores):
     assert cli("choose", scores, *COLUMNS, "--save", scores).code == 2
+
+
+def test_a_percentage_without_its_sign_is_refused(cli, scores):
+    outcome = cli("choose", scores, *COLUMNS, "--subject-to", "fpr<=5")
+    assert outcome.code == 2 and "write 'fpr <= 5%'" in words(outcome.err)
+
+
+def test_too_few_positives_for_a_guarantee_get_a_way_out(cli, scores):
+    said = words(
+        cli("choose", scores, *COLUMNS, "--subject-to", "recall>=0.95", "--guarantee", 0.95).out
+    )
+    assert "needs at least 59 positives, not 3" in said and "lower --guarantee" in said
+    assert "nearest" not in said and " - " not in said
+
+
+def test_the_rule_names_the_entity(cli, tmp_path):
+    visits = {"patient": [1, 1, 2, 3], "y": [1, 1, 0, 0], "s": [2, 8, 5, 1]}
+    pl.DataFrame(visits).write_csv(tmp_path / "visits.csv")
+    said = words(cli("choose", "visits.csv", *COLUMNS, "--per", "patient").out)
+    assert "Flag each patient whose max s >= 8. On this data that flags 33.3% of the cases" in said
+
+
+def test_a_bound_that_the_test_data_misses_is_said(cli, scores, tmp_path):
+    pl.DataFrame({"y": [1, 1, 0], "s": [9, 1, 2]}).write_csv(tmp_path / "later.csv")
+    outcome = cli("choose", scores, *COLUMNS, "--subject-to", "recall>=1", "--test", "later.csv")
+    assert "There it misses recall >= 1 overall." in words(outcome.out)

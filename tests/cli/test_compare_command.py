@@ -49,3 +49,17 @@ def test_refuses_thresholds_that_are_only_partly_named(cli):
     outcome = cli(*MODELS, "--at", "new=0.3,0.2")
     assert outcome.code == 2
     assert "name each model once" in words(outcome.err)
+
+
+def test_the_figure_of_the_winner_comes_first(cli):
+    options = *MODELS, "--metrics", "recall", "--at", "new=0.3,old=0.2"
+    (row,) = cli(*options, "--format", "json").rows
+    figures = f"({row['baseline_value']:.4f} against {row['value']:.4f})"
+    assert f"old wins overall {figures}" in words(cli(*options).out)
+
+
+def test_a_policy_supplies_its_models_best_first(cli):
+    cli("choose", *MODELS[1:], "--save", "policy.json")
+    data = MODELS[: MODELS.index("--score")]
+    rows = cli(*data, "--policy", "policy.json", "--format", "json").rows
+    assert {(row["baseline"], row["score_column"]) for row in rows} == {("new", "old")}

@@ -142,3 +142,23 @@ def test_from_disk_the_page_leaves_out_the_paired_test(written, cases, tmp_path)
     pl.concat([cases] * 4).write_parquet(tmp_path / "cases.parquet")
     text = written(tmp_path / "cases.parquet", score=["s", "t"], weight="w", memory_limit="1MB")
     assert "t has the highest AUC" in findings(text) and 'id="comparison"' not in text
+
+
+def test_a_model_is_not_called_best_against_an_untested_rival(written, cases):
+    said = findings(written(cases.with_columns(u="t"), score=["s", "t", "u"]))
+    assert "t has the highest AUC, and beats s" in said and "ranks cases best" not in said
+
+
+def test_each_model_may_start_at_its_own_threshold(written, cases):
+    page = payload(written(cases, score=["s", "t"], by="g", at={"t": 0.25, "s": 0.1}))
+    assert [model["presets"][0][0] for model in page["models"]] == ["Given: 0.1", "Given: 0.25"]
+
+
+def test_a_cohort_column_may_be_named_failed(written, cases):
+    assert "failed: weak" in written(cases.rename({"g": "failed"}), by="failed")
+
+
+def test_probabilities_are_all_flagged_at_zero_on_large_data(written, cases, monkeypatch):
+    monkeypatch.setattr("scoresweep.page.gathering.FEW_ROWS", 100)
+    (model,) = payload(written(cases))["models"]
+    assert model["thresholds"][-1] == "0"

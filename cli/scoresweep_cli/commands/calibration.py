@@ -29,4 +29,4 @@ def calibration(data: Any, **options: Any) -> None:
     result gives the mean score beside the observed rate of positives.
     """
     result = scoresweep.calibration(data, **options)
-    emit(result, columns=[name for name in result.columns if name not in ("bin", "upper_edge")])
+    emit(result, columns=[name for name in result.columns if name != "bin"])

@@ -64,7 +64,7 @@ def choose(data: Any, **options: Any) -> None:
         output.format = None
     choice = make_choice(data, **options)
     columns = None if "metrics" in options else telling_columns(choice)
-    lines, is_read = advice(choice, options), output.format == "table"
+    lines, is_read = advice(choice), output.format == "table"
     emit(
         choice.table,
         columns=columns,

@@ -1,28 +1,17 @@
-from collections.abc import Sequence
 from typing import Any
 
-from scoresweep_cli import flags, values
+from scoresweep_cli import flags
 from scoresweep_cli.command import command, option
 from scoresweep_cli.emit import emit
+from scoresweep_cli.model_thresholds import at_by_model
 
 COLUMNS = (
     *("n", "positives", "dropped", "baseline_value", "value", "difference"),
     *("z", "p", "p_adjusted", "verdict", "non_inferior", "test", "note"),
 )
 # With several rows, these would push the verdict away from the difference.
-SECONDARY = ("n", "positives", "baseline_value", "z", "p", "test")
+SECONDARY = ("n", "positives", "dropped", "z", "p", "test")
 KEYS = ("baseline", "score_column", "metric")
-
-
-def _thresholds(texts: Sequence[str]) -> object:
-    typed = values.listed(texts)
-    pairs = [text.rpartition("=") for text in typed]
-    if not any(equals for _, equals, _ in pairs):
-        return values.thresholds(texts)
-    named = {name: threshold for name, _, threshold in pairs if name}
-    if len(named) < len(pairs):
-        raise ValueError("name each model once, as in champion=0.8,challenger=0.7, or none.")
-    return named
 
 
 @command(
@@ -31,11 +20,8 @@ def _thresholds(texts: Sequence[str]) -> object:
     "--at champion=0.2,challenger=0.25 --margin 0.01",
 )
 @flags.data
-@option(
-    "--at",
-    metavar="[MODEL=]THRESHOLD,...",
-    gather=_thresholds,
-    help="Flag rows whose score is at least this: one threshold for all models, or one for each.",
+@at_by_model(
+    "Flag rows whose score is at least this: one threshold for all models, or one for each."
 )
 @flags.policy
 @flags.metrics

@@ -4,6 +4,7 @@ import scoresweep
 from scoresweep.progress import log
 from scoresweep_cli import flags
 from scoresweep_cli.command import command, option
+from scoresweep_cli.model_thresholds import at_by_model
 
 
 @command(
@@ -14,7 +15,7 @@ from scoresweep_cli.command import command, option
 )
 @flags.data
 @option("-o", "--output", metavar="FILE", writes=True, help="The page. Default: report.html.")
-@flags.at
+@at_by_model("Where the slider starts: thresholds for all models, or one for each by name.")
 @flags.policy
 @option("--title", metavar="TEXT", help="The heading of the page.")
 @flags.shared(without=("overall",))

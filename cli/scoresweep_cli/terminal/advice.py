@@ -1,32 +1,34 @@
 """What `choose` decided, in plain words and a few columns."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 import polars as pl
 
-from scoresweep.decisions.reporting import OK
+from scoresweep.decisions.reporting import OK, miss
 from scoresweep.errors import counted
 from scoresweep.verbs.choose import TEST, VALIDATION, Choice
 from scoresweep_cli.terminal import cells
 from scoresweep_cli.terminal.table import MOST_ROWS_ON_SIDE
 
 
-def advice(choice: Choice, options: Mapping[str, Any]) -> list[str]:
+def advice(choice: Choice) -> list[str]:
     """The rule, what it does, why it won, and how far its figures can be trusted."""
     rows = choice.table.filter(score_column=choice.best)
     chosen, tried = rows.filter(split=VALIDATION), rows.filter(split=TEST)
     if choice.unserved:
         where = f" in {counted(choice.unserved, 'cohort')}" if choice.plan.own else ""
-        return [f"No threshold meets the constraints{where}."]
-    lines = [_rule(choice, chosen, options), *_effect("On this data", chosen), _reason(choice)]
+        return [f"No threshold meets the constraints{where}.", _way_out(choice)]
+    cases = "cases" if choice.options.per else "rows"
+    lines = [_rule(choice, chosen), *_effect("On this data", chosen, cases), _reason(choice)]
     if (guarantee := choice.plan.goal.guarantee) is not None:
         lines.append(
             f"With probability {guarantee * 100:g}% or more, the constraints hold for the whole "
-            "population from which these rows were drawn."
+            f"population from which these {cases} were drawn."
         )
     if len(tried):
-        lines += _effect("On held-out folds" if choice.plan.fold else "On the test data", tried)
+        where = "On held-out folds" if choice.plan.fold else "On the test data"
+        lines += _effect(where, tried, cases)
+        lines += _misses(choice, tried)
         lines += _spread(choice, tried)
         lines.append("Expect the figures of the split 'test', which had no say in the choice.")
     elif choice.plan.at is None:
@@ -60,7 +62,8 @@ def telling_columns(choice: Choice) -> list[str]:
             [*(figure.name for figure in plan.goal.figures), "precision", "recall"], True
         ),
     }
-    return [name for name, is_wanted in wanted.items() if is_wanted]
+    filled = {column.name for column in table if column.count()}
+    return [name for name, is_wanted in wanted.items() if is_wanted and name in filled]
 
 
 def _spread(choice: Choice, tried: pl.DataFrame) -> Iterator[str]:
@@ -69,18 +72,41 @@ def _spread(choice: Choice, tried: pl.DataFrame) -> Iterator[str]:
         yield f"Over the folds, the threshold ranged from {low} to {high}."
 
 
-def _rule(choice: Choice, chosen: pl.DataFrame, options: Mapping[str, Any]) -> str:
-    comparison = "<=" if options.get("lower_is_positive") else ">="
+def _way_out(choice: Choice) -> str:
+    ways = ["Loosen a bound"]
+    if choice.plan.goal.guarantee is not None:
+        ways += ["lower --guarantee", "bring more data"]
+    if choice.plan.own or choice.plan.shared:
+        ways.append("leave out --by, since it makes the bounds apply in every cohort")
+    return f"{', or '.join(ways)}."
+
+
+def _misses(choice: Choice, tried: pl.DataFrame) -> Iterator[str]:
+    for each in choice.plan.goal.constraints:
+        missed = tried.filter(pl.col("note").str.contains(miss(each), literal=True))["grouping"]
+        cohorts = (missed != "overall").sum()
+        places = ["overall"] * (len(missed) > cohorts)
+        places += [f"in {counted(int(cohorts), 'cohort')}"] * (cohorts > 0)
+        if places:
+            yield f"There it {miss(each)} {' and '.join(places)}."
+
+
+def _rule(choice: Choice, chosen: pl.DataFrame) -> str:
+    options = choice.options
+    comparison = "<=" if options.lower_is_positive else ">="
+    flag = f"Flag the rows where {choice.best} {comparison}"
+    if options.per:
+        entity = " and ".join(options.per)
+        flag = f"Flag each {entity} whose {options.reduce} {choice.best} {comparison}"
     if choice.plan.own:
-        by = " and ".join(choice.plan.own)
-        return f"Flag the rows where {choice.best} {comparison} the threshold of their {by}."
+        return f"{flag} the threshold of their {' and '.join(choice.plan.own)}."
     threshold = cells.exact(chosen["threshold"].head(1))[0]
     if threshold is None:
         return f"Flag nothing: no threshold on {choice.best} does better."
-    return f"Flag the rows where {choice.best} {comparison} {threshold}."
+    return f"{flag} {threshold}."
 
 
-def _effect(where: str, rows: pl.DataFrame) -> Iterator[str]:
+def _effect(where: str, rows: pl.DataFrame, cases: str) -> Iterator[str]:
     if rows["grouping"][0] != "overall" or rows["tp"][0] is None:
         return
     tp, fp, fn, tn = rows.select("tp", "fp", "fn", "tn").row(0)
@@ -88,9 +114,9 @@ def _effect(where: str, rows: pl.DataFrame) -> Iterator[str]:
         return
     weighted = "" if isinstance(tp, int) else ", by weight,"
     yield (
-        f"{where}{weighted} that flags {_share(tp + fp, tp + fp + fn + tn)} of the rows and finds "
-        f"{_share(tp, tp + fn)} of the positives; {_share(tp, tp + fp)} of the flagged rows are "
-        "positive."
+        f"{where}{weighted} that flags {_share(tp + fp, tp + fp + fn + tn)} of the {cases} and "
+        f"finds {_share(tp, tp + fn)} of the positives; {_share(tp, tp + fp)} of the flagged "
+        f"{cases} are positive."
     )
 
 

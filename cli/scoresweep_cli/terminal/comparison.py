@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import polars as pl
 
 from scoresweep.errors import counted
+from scoresweep.output.cohort_names import name_cohorts
 from scoresweep.verbs.compare import INCONCLUSIVE
 from scoresweep_cli.terminal.cells import number
-from scoresweep_cli.terminal.cohorts import name_cohorts
 
 MOST_NAMED = 5
 _VERDICT = pl.col("verdict")
@@ -53,9 +53,9 @@ def _overall(row: pl.DataFrame, margin: float | None) -> str:
     if found["difference"] == 0:
         sentence = f"both give {number(found['value'])} overall."
     else:
-        sentence = (
-            f"{finding} ({number(found['value'])} against {number(found['baseline_value'])})."
-        )
+        values = [number(found["value"]), number(found["baseline_value"])]
+        # The figure of the model that the sentence names comes first.
+        sentence = f"{finding} ({' against '.join(values[:: -1 if verdict == 'worse' else 1])})."
     if margin is None or verdict == "better":
         return sentence
     return f"{sentence} A loss of {margin:g} is {'' if found['non_inferior'] else 'not '}ruled out."

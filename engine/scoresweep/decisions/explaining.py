@@ -13,6 +13,7 @@ from scoresweep.errors import counted
 from scoresweep.options import OVERALL, Grouping
 
 MOST_NAMED = 3
+_FLAGGED = "flagged rows"
 
 
 class Binding(NamedTuple):
@@ -50,7 +51,7 @@ def shortfall(problem: Problem) -> pl.Series:
     constraints = problem.constraints
     searches = [problem.search(each.figure, without=i) for i, each in enumerate(constraints)]
     found = problem.solve(searches + [Search(each.figure) for each in constraints])
-    nearest, lacking = [], []
+    nearest, lacking, too_few = [], [], []
     for each, bound, free in zip(constraints, found, found[len(constraints) :], strict=False):
         name, is_bound = each.figure.name, bound["position"].is_not_null()
         position, merit = (bound[c].zip_with(is_bound, free[c]) for c in ("position", "merit"))
@@ -64,11 +65,15 @@ def shortfall(problem: Problem) -> pl.Series:
         nearest.append(f"{name} " + reached.fill_null("is undefined"))
         if each.claim is not None:
             lacking.append(_rows_lacking(problem, each))
+            if each.claim.noun != _FLAGGED:
+                too_few.append(lacking[-1])
 
     guarantee = problem.plan.goal.guarantee
     margin = f" with the margin that a {guarantee * 100:g}% guarantee needs" if guarantee else ""
     verdict = pl.lit(f"no threshold meets the constraints{margin}")
-    reachable = pl.lit("nearest: ") + pl.concat_str(nearest, separator=", or ")
+    # With too few rows for a guarantee, the sample's own figures are beside the point.
+    has_enough = pl.all_horizontal(True, *(need.is_null() for need in too_few))
+    reachable = pl.when(has_enough).then("nearest: " + pl.concat_str(nearest, separator=", or "))
     words = pl.concat_str(verdict, *lacking, reachable, separator="; ", ignore_nulls=True)
     return pl.select(words).to_series()
 
@@ -99,7 +104,7 @@ def _rows_lacking(problem: Problem, constraint: Constraint) -> pl.Expr:
     claim = constraint.claim
     assert claim is not None
     needs = f"{constraint.check} needs at least {claim.rows_needed:,} {claim.noun}"
-    if claim.noun == "flagged rows":
+    if claim.noun == _FLAGGED:
         return pl.lit(f"{needs} without an error, and more with any")
 
     def sizes(grouping: Grouping) -> pl.Series:
@@ -122,7 +127,7 @@ def _names(problem: Problem, grouping: Grouping, ids: pl.Series) -> str:
     names = [cohort_name(cohorts, cohort) for cohort in shown.head(MOST_NAMED)]
     if rest := len(ids) - len(names):
         names.append(counted(rest, "more cohort" if names else "withheld cohort"))
-    return " and ".join(names)
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def _withheld(problem: Problem, grouping: Grouping) -> pl.Series:

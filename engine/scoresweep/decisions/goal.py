@@ -64,9 +64,19 @@ def read_goal(
     for check in checks:
         asked = ask_threshold_metric(check.name, "subject_to", options)
         named = Check(asked.name, check.operator, check.bound)
+        _require_within_limits(named, asked.metric.limits)
         claim = None if guarantee is None else claim_of(asked, named)
         constraints.append(Constraint(Figure.of(asked, 1 if check.is_floor else -1), named, claim))
     return Goal(objective, tuple(constraints), guarantee)
+
+
+def _require_within_limits(check: Check, limits: tuple[float, float]) -> None:
+    """Refuse a percentage that lacks its sign: as a ceiling, it would silently bound nothing."""
+    if limits[1] == 1 < check.bound:
+        raise InputError(
+            f"{check.name} is at most 1, so '{check}' in `subject_to` cannot be meant. "
+            f"For a percentage, write '{check}%'."
+        )
 
 
 def refuse_empty_victory(goal: Goal) -> None:

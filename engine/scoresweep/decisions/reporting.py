@@ -6,7 +6,7 @@ import polars as pl
 
 from scoresweep.decisions.candidates import Summaries
 from scoresweep.decisions.deciding import Decision
-from scoresweep.decisions.goal import Goal
+from scoresweep.decisions.goal import Constraint, Goal
 from scoresweep.decisions.rules import Rules, as_text, cohort_texts, look_up, rows_of
 from scoresweep.executors.dataset import Dataset
 from scoresweep.measuring.measure import measure
@@ -81,8 +81,13 @@ def explain_trial(
     for each in goal.constraints:
         value = each.figure.on(figures)
         holds = each.check.holds(value, each.figure.tolerance(dataset.channels))
-        notes.append((f"misses {each.check}", IS_DECIDED & ~holds))
+        notes.append((miss(each), IS_DECIDED & ~holds))
     return noted(figures, *notes)
+
+
+def miss(constraint: Constraint) -> str:
+    """The note for held-out rows that break a constraint."""
+    return f"misses {constraint.check}"
 
 
 def noted(figures: pl.DataFrame, *notes: Note) -> pl.DataFrame:

@@ -68,7 +68,12 @@ def on_models(models: Sequence[Model], compare: pl.DataFrame | None) -> Iterator
         + (f" ({bounds})" if bounds else "")
     )
     if closest["verdict"] == ("better" if challenger == best.score else "worse"):
-        yield Finding("good", f"{best.score} ranks cases best.", f"{gap}, too much to be chance.")
+        if len(pairs) == len(models) - 1:
+            lead, rest = f"{best.score} ranks cases best.", ""
+        else:
+            lead = f"{best.score} has the highest AUC, and beats {baseline}."
+            rest = " It was not tested against the other models."
+        yield Finding("good", lead, f"{gap}, too much to be chance.{rest}")
     else:
         lead = f"The data cannot tell whether {challenger} or {baseline} is better."
         yield Finding("plain", lead, f"{gap}, which could be chance.")

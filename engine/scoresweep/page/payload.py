@@ -51,6 +51,7 @@ def build_payload(
     fixed = {
         "lead": lead,
         "log": log,
+        "sharedScale": _share_a_scale(models),
         "weighted": models[0].overall.channels.weighted,
         "lowerIsPositive": options.lower_is_positive,
         "minSize": options.min_size,
@@ -111,6 +112,16 @@ def _figures(models: Sequence[Model], *, log: bool) -> dict[str, drawing.Figure]
         figures["reliability"] = marked(drawing.reliability(series), "threshold")
         figures["decision"] = marked(drawing.decision(series), "threshold")
     return figures
+
+
+def _share_a_scale(models: Sequence[Model]) -> bool:
+    """Whether one axis of scores can show all models: each spans a fair part of it."""
+    extents = [model.stops.extent for model in models if len(model.stops.extent)]
+    if all(model.overall.are_probabilities for model in models) or not extents:
+        return True
+    lows, highs = ([float(end(extent)) for extent in extents] for end in (min, max))
+    narrowest = min(high - low for low, high in zip(lows, highs, strict=True))
+    return narrowest >= (max(highs) - min(lows)) / 3
 
 
 def _is_mostly_low(model: Model) -> bool:

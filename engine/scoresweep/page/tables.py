@@ -88,7 +88,7 @@ def _table(
     if "verdict" in result:
         order = pl.col("verdict").cast(pl.String).replace_strict(_URGENCY, default=2)
         of_cohort = pl.col("grouping") != "overall" if "grouping" in result else order
-        first = ~pl.col("failed") if "failed" in result else of_cohort
+        first = ~pl.col("failed") if anchor == "gates" and "failed" in result else of_cohort
         result = result.sort(first.alias("first"), order, maintain_order=True)
     shown = result.head(MOST_ROWS)
     names = [c for c in columns if c in shown and shown.get_column(c).null_count() < len(shown)]

@@ -38,6 +38,7 @@ class Choice(NamedTuple):
 
     table: pl.DataFrame
     plan: Plan
+    options: Options
     best: str  # the score column of the best model
     unserved: int  # cohorts for which it has no feasible threshold; all rows count as one
     policy: Policy | None  # None unless it was asked for and something is feasible
@@ -145,7 +146,9 @@ def choose_dataset(
     elif test is not None:
         splits.append(_test_split(test, contest, asked))
     policy = contest.policy() if record else None
-    return Choice(stacked(splits), plan, contest.order[0], contest.unserved, policy)
+    return Choice(
+        stacked(splits), plan, dataset.options, contest.order[0], contest.unserved, policy
+    )
 
 
 def _held_out_split(contest: Contest, asked: Sequence[Asked]) -> pl.DataFrame:

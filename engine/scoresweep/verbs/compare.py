@@ -1,8 +1,7 @@
 """Is the challenger really better?"""
 
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from numbers import Real
 from typing import Any, Unpack
@@ -10,8 +9,9 @@ from typing import Any, Unpack
 import numpy as np
 import polars as pl
 
+from scoresweep.comparing.by_model import ByModel
 from scoresweep.comparing.pairs import Contender, Match, Paired, contender
-from scoresweep.errors import InputError, counted, listing, suggestion
+from scoresweep.errors import InputError
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.loading import load
 from scoresweep.measuring.clusters import require_testable
@@ -19,7 +19,7 @@ from scoresweep.measuring.intervals import ends, is_estimate
 from scoresweep.measuring.measure import require_threshold
 from scoresweep.measuring.notes import appended
 from scoresweep.measuring.results import for_each_cohort, require_groupings, withhold
-from scoresweep.measuring.thresholds import Fixed, Thresholds
+from scoresweep.measuring.thresholds import Thresholds
 from scoresweep.metrics.registry import Asked, ask_all
 from scoresweep.options import Grouping, Keywords, Names, Options, read_options
 from scoresweep.statistics.multiplicity import holm
@@ -36,10 +36,10 @@ _NO_VARIANCE = "z, p: too few rows to estimate the variance of the difference"
 
 @dataclass(frozen=True)
 class Comparison:
-    """What to compare, checked. `at` holds the thresholds of each score column."""
+    """What to compare, checked."""
 
     asked: list[Asked]
-    at: Mapping[str, Thresholds | None]
+    at: Thresholds | None
     margin: float | None
 
 
@@ -66,7 +66,8 @@ def compare(
     options, columns = read_options(keywords), tuple[str, ...]()
     if policy is not None:
         at = read_thresholds(at, policy)
-        options, columns = at.adopt(options, keywords), at.columns
+        rivals = replace(options, score=options.score or tuple(at.rules))
+        options, columns = at.adopt(rivals, keywords), at.columns
     plan = plan_comparison(options, metrics=metrics, at=at, margin=margin)
     with load(data, options, columns, needs_rows="A paired test") as dataset:
         return compare_dataset(dataset, plan, options)
@@ -85,14 +86,16 @@ def plan_comparison(
             "`compare` needs at least two columns in `score`: the baseline, then its challengers."
         )
     require_groupings(options)
-    thresholds = _thresholds(at if policy is None else read_thresholds(at, policy), options.score)
-    first = thresholds[options.score[0]]
+    if policy is not None:
+        at = read_thresholds(at, policy)
+    elif at is not None and not isinstance(at, Thresholds):
+        at = ByModel.of(at, options.score)
     if metrics is None:
-        metrics = DEFAULTS + (THRESHOLD_DEFAULTS if first else ())
+        metrics = DEFAULTS + (THRESHOLD_DEFAULTS if at else ())
     asked = ask_all(metrics, options)
     if not asked:
         raise InputError("`compare` needs at least one metric in `metrics`, such as roc_auc.")
-    require_threshold(asked, first)
+    require_threshold(asked, at)
     require_testable(asked)
     for each in asked:
         if not is_estimate(each):
@@ -106,7 +109,7 @@ def plan_comparison(
             f"`margin` is the largest loss that does not matter, a number above 0 such as 0.01, "
             f"not {margin!r}."
         )
-    return Comparison(asked, thresholds, margin)
+    return Comparison(asked, at, margin)
 
 
 def compare_dataset(dataset: Dataset, plan: Comparison, options: Options) -> pl.DataFrame:
@@ -114,7 +117,7 @@ def compare_dataset(dataset: Dataset, plan: Comparison, options: Options) -> pl.
     shared, (baseline, *challengers) = dataset.on_shared_rows(), options.score
 
     def measured(grouping: Grouping, score: str) -> Contender:
-        return contender(shared, grouping, score, plan.asked, plan.at[score], options)
+        return contender(shared, grouping, score, plan.asked, plan.at, options)
 
     measured_once = lru_cache(maxsize=1)(measured)
 
@@ -129,27 +132,6 @@ def compare_dataset(dataset: Dataset, plan: Comparison, options: Options) -> pl.
         return withhold(rows, options, keep=["baseline", "metric", *_THRESHOLDS])
 
     return _adjusted(for_each_cohort(shared, options, work, challengers), plan, options)
-
-
-def _thresholds(at: Any, scores: tuple[str, ...]) -> dict[str, Thresholds | None]:
-    if at is None or isinstance(at, Thresholds):
-        return dict.fromkeys(scores, at)
-    if not isinstance(at, Mapping):
-        listed = list(at) if isinstance(at, Iterable) and not isinstance(at, str) else [at]
-        if len(listed) not in (1, len(scores)):
-            raise InputError(
-                f"`at` has {counted(len(listed), 'threshold')} for {len(scores)} score columns. "
-                "Give one for all, or one for each."
-            )
-        at = dict(zip(scores, listed * len(scores), strict=False))
-    for name in at:
-        if name not in scores:
-            raise InputError(
-                f"`at` names {name!r}, no score column. {suggestion(str(name), scores)}"
-            )
-    if lacking := [name for name in scores if name not in at]:
-        raise InputError(f"`at` has no threshold for {listing(lacking)}. Give one for each model.")
-    return {name: Fixed.of([at[name]]) for name in scores}
 
 
 def _tested(

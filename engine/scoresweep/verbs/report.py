@@ -1,12 +1,14 @@
 """The same, to look at: one offline page on which to pick a threshold."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
 import polars as pl
 
+from scoresweep.comparing.by_model import ByModel
 from scoresweep.errors import InputError
 from scoresweep.executors.budget import require_memory
 from scoresweep.executors.dataset import Dataset
@@ -50,7 +52,8 @@ def report(
     PosixPath('report.html')
     """
     options = read_options(keywords)
-    thresholds = read_thresholds(at, policy)
+    is_named = isinstance(at, Mapping) and policy is None
+    thresholds = ByModel.of(at, options.score) if is_named else read_thresholds(at, policy)
     options = thresholds.adopt(options, keywords) if thresholds else options
     check_report(options, thresholds)
     sources = data if isinstance(data, list | tuple) else [data]

@@ -13,13 +13,20 @@ function filled(part, sources) {
   return Object.fromEntries(Object.entries(part).map(([key, each]) => [key, filled(each, sources)]));
 }
 
-function draw(chart, name, sources) {
+function draw(chart, name, sources, scale = "") {
   const { data, layout } = filled(page.figures[name], sources);
   // Zooming would trap the finger of someone who scrolls on a phone.
   layout.dragmode = matchMedia("(pointer: coarse)").matches ? false : "zoom";
-  layout.uirevision = `${name} ${state.view}`;
+  layout.uirevision = `${name} ${state.view} ${scale}`;
   if (layout.height) chart.style.height = `${layout.height}px`;
   return Plotly.react(chart, data, layout, PLOTLY_OPTIONS);
+}
+
+// Models whose scores differ in scale cannot share an axis, so only the chosen one is drawn.
+const ON_SCORE_AXIS = ["by_threshold", "distribution"];
+function drawAlone(chart, name, sources, model) {
+  const own = sources.map((columns, place) => (page.models[place] === model ? columns : {}));
+  return draw(chart, name, { ...own, now: sources.now }, model.name);
 }
 
 function drawCurves() {
@@ -38,6 +45,7 @@ function drawCurves() {
   return Promise.all(
     charts.map((chart) => {
       const name = chart.dataset.figure;
+      if (!page.sharedScale && ON_SCORE_AXIS.includes(name)) return drawAlone(chart, name, sources, model);
       return draw(chart, name === "roc" && byId("log-fpr").checked ? "roc_log" : name, sources);
     }),
   );
