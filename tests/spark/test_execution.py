@@ -12,9 +12,9 @@ import pytest
 import scoresweep as ss
 from scoresweep.executors.loading import load
 from scoresweep.options import read_options
-from spark.on_loopback import assert_same
+from spark.on_loopback import MARKS, assert_same
 
-pytestmark = pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas")
+pytestmark = MARKS
 COLUMNS = {"label": "y", "score": "s"}
 
 

@@ -7,9 +7,9 @@ import polars as pl
 import pytest
 
 import scoresweep as ss
-from spark.on_loopback import assert_same
+from spark.on_loopback import MARKS, assert_same
 
-pytestmark = pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas")
+pytestmark = MARKS
 COLUMNS = {"label": "y", "score": "s"}
 
 

@@ -9,9 +9,9 @@ import polars as pl
 import pytest
 
 import scoresweep as ss
-from spark.on_loopback import ENVIRONMENT, assert_same, require_spark
+from spark.on_loopback import ENVIRONMENT, MARKS, assert_same, require_spark
 
-pytestmark = pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas")
+pytestmark = MARKS
 COLUMNS = {"label": "y", "score": "s", "metrics": "roc_auc"}
 ON_SPARK = {"spark": "local[2]", **COLUMNS}
 
@@ -24,6 +24,15 @@ def test_where_keeps_spark_out_of_other_partitions(spark, scores, tmp_path):
     assert_same(found, ss.evaluate(scores, where=where, **COLUMNS))
     with pytest.raises(ss.InputError, match=r"broken\.parquet"):
         ss.evaluate(tmp_path / "scores", **ON_SPARK)
+
+
+def test_folder_keys_keep_their_leading_zeros(spark, scores, tmp_path):
+    agents = scores.with_columns(agent=pl.col("tier").replace_strict({0: "007", 1: "7", 2: "8"}))
+    for (agent,), rows in agents.group_by("agent"):
+        rows.drop("agent").write_parquet(tmp_path / f"agent={agent}/part.parquet", mkdir=True)
+    keywords = {"by": "agent", "overall": False}
+    found = ss.evaluate(tmp_path, **keywords, **ON_SPARK)
+    assert_same(found, ss.evaluate(agents, **keywords, **COLUMNS))
 
 
 def test_a_table_by_its_name_or_in_its_database(spark, on_spark, scores):

@@ -39,6 +39,8 @@ def open_spark(data: Any, request: Request, options: Options) -> Table:
     for option, way_out in _WAYS_OUT.items():
         if getattr(options, option) is not None:
             raise InputError(f"`{option}` does not work on Spark. {way_out}")
+    if not hasattr(DataFrame, "repartitionById"):
+        raise InputError("This needs PySpark 4.1 or later: pip install 'pyspark>=4.1'")
     predicate = read_predicate(options.where)
     frame, origin = spark_frame(data, options)
     wanted = wanted_names(request, predicate)

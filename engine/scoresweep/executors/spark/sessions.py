@@ -1,16 +1,20 @@
 """The `spark` option: a session on that master, and a path or a table read by it."""
 
 import atexit
+import logging
 import os
 import re
+import signal
 import sys
 import warnings
+from contextlib import suppress
 from typing import Any
+from urllib.parse import unquote
 
 from py4j.protocol import Py4JError
 from pyspark import SparkConf
 from pyspark.errors import AnalysisException, PySparkException
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame, SparkSession, types
 
 from scoresweep.errors import InputError
 from scoresweep.options import Options
@@ -20,6 +24,7 @@ from scoresweep.sources.warehouse.secrets import redact
 
 _FORMATS = ("parquet", "orc", "delta")
 _TABLE_NAME = re.compile(r"\w+(\.\w+){0,2}")
+_PADDED_KEY = re.compile(r"/([^/=]+)=-?0\d[^/]*(?=/)")
 _ON_LOOPBACK = {
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
@@ -43,6 +48,7 @@ def session_on(master: str) -> SparkSession:
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     conf = SparkConf().setAll(list(settings.items())).setMaster(master).setAppName("scoresweep")
+    on_interrupt = signal.getsignal(signal.SIGINT)
     try:
         session = SparkSession.builder.config(conf=conf).getOrCreate()
     except (PySparkException, Py4JError) as error:
@@ -53,6 +59,11 @@ def session_on(master: str) -> SparkSession:
             "and `spark` a master such as 'local[*]', yarn or spark://host:7077."
         ) from None
     atexit.register(session.stop)
+    # Py4J logs a traceback for every Ctrl-C.
+    logging.getLogger().addFilter(lambda entry: "KeyboardInterrupt while" not in str(entry.msg))
+    # PySpark's handler calls Java over the very connection whose read it has interrupted.
+    with suppress(ValueError, TypeError):  # not the main thread, or no handler of Python's
+        signal.signal(signal.SIGINT, on_interrupt)
     return session
 
 
@@ -85,14 +96,32 @@ def read_source(data: Any, options: Options) -> tuple[DataFrame, str]:
             return session.table(f"{addresses[0]}.{options.table}"), origin
         if _is_table(session, addresses):
             return session.table(addresses[0]), f"the table {origin}"
-        kind = _format_of(session, addresses, stated)
-        return session.read.format(kind).load(addresses if addresses[1:] else addresses[0]), origin
+        return _read_files(session, addresses, _format_of(session, addresses, stated)), origin
     except (PySparkException, Py4JError) as error:
         reason = redact(_reason(error), options, addresses=addresses)
         is_ours = isinstance(error, AnalysisException) or re.match(r"\[[A-Z_.]+\]", reason)
         raise (InputError if is_ours else OSError)(
             f"Spark cannot read {origin}: {reason}"
         ) from None
+
+
+def _read_files(session: SparkSession, addresses: list[str], kind: str) -> DataFrame:
+    """Folder keys with a leading zero stay text, where Spark would take 007 and 7 for one."""
+    location = addresses if addresses[1:] else addresses[0]
+    frame = session.read.format(kind).load(location)
+    if kind == "delta":
+        return frame
+    # In one call, since PySpark's `inputFiles` makes one for each file.
+    arrays = session._jvm.org.apache.commons.lang3.ArrayUtils  # type: ignore[union-attr]
+    files = arrays.toString(frame._jdf.inputFiles())
+    padded = {unquote(unquote(name)) for name in _PADDED_KEY.findall(files)}
+    fields = [
+        types.StructField(field.name, types.StringType())
+        if field.name in padded and isinstance(field.dataType, types.NumericType)
+        else field
+        for field in frame.schema
+    ]
+    return session.read.load(location, kind, types.StructType(fields)) if padded else frame
 
 
 def _reason(error: Exception) -> str:
@@ -113,11 +142,11 @@ def _format_of(session: SparkSession, addresses: list[str], stated: str) -> str:
     for address in addresses:
         folder, is_inside = _path(session, address), False
         while folder is not None and folder.getName():
-            if _exists(session, f"{folder.toString()}/_delta_log"):
+            if _has(session, folder, "_delta_log", is_inside):
                 if is_inside:
                     raise InputError("Name a Delta table by its folder, and filter with `where`.")
                 return "delta"
-            if _exists(session, f"{folder.toString()}/metadata/*.metadata.json"):
+            if _has(session, folder, "metadata/*.metadata.json", is_inside):
                 raise InputError("With `spark`, name an Iceberg table as its catalog does.")
             folder, is_inside = folder.getParent(), True
     return stated if stated in _FORMATS else "parquet"
@@ -134,7 +163,13 @@ def _file_system(session: SparkSession, path: Any) -> Any:
 
 def _exists(session: SparkSession, pattern: str) -> bool:
     path = _path(session, pattern)
+    return bool(_file_system(session, path).globStatus(path))
+
+
+def _has(session: SparkSession, folder: Any, pattern: str, is_above_data: bool) -> bool:
     try:
-        return bool(_file_system(session, path).globStatus(path))
-    except Py4JError:  # access may be granted below some folder only
-        return False
+        return _exists(session, f"{folder.toString()}/{pattern}")
+    except (PySparkException, Py4JError):
+        if is_above_data:  # access may be granted from some folder down only
+            return False
+        raise

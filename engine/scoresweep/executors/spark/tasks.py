@@ -13,7 +13,7 @@ from typing import Any
 
 import pyarrow as pa
 from py4j.protocol import Py4JError
-from pyspark import TaskContext, cloudpickle
+from pyspark import SparkContext, TaskContext, cloudpickle
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 
@@ -77,6 +77,10 @@ def explaining() -> Iterator[None]:
     """Raise an executor's `InputError` as it was, without the traces that Spark puts around it."""
     try:
         yield
+    except KeyboardInterrupt:
+        if SparkContext._active_spark_context is not None:
+            SparkContext._active_spark_context.cancelAllJobs()
+        raise
     except (PySparkException, Py4JError) as error:
         text = str(error)
         if raised := _RAISED.search(text):
