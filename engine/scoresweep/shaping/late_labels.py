@@ -35,7 +35,7 @@ def open_joined(data: Any, request: Request, options: Options) -> Table:
         for alias, column in request.items()
         if alias != "label" or not lists_positives
     }
-    own_options, label_options = _options_of_each(data, options)
+    own_options, label_options = options_of_each(data, options)
     late = _late_columns(data, wanted, own_options, label_options)
     own = {alias: column for alias, column in wanted.items() if alias not in late}
     keys = {
@@ -65,7 +65,7 @@ def open_joined(data: Any, request: Request, options: Options) -> Table:
     )
 
 
-def _options_of_each(data: Any, options: Options) -> tuple[Options, Options]:
+def options_of_each(data: Any, options: Options) -> tuple[Options, Options]:
     """What says how to open the scores does not describe the labels."""
     for_labels = replace(options, where=None, input_format=None, version=None)
     if options.separator in (",", ";", "|", "\t", "\\t", "tab"):  # these are found without help
