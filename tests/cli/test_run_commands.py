@@ -22,6 +22,7 @@ def test_exit_codes(cli, scores):
     outcome = cli("run", "job.toml", "--run-id", "a", "--no-report")
     assert outcome.code == 1
     assert "FAILED  roc_auc >= 0.9" in outcome.out and "0.625" in outcome.out
+    assert "Run a failed. Failed gates: roc_auc >= 0.9." in outcome.err
     assert Path("runs/a/gates.parquet").exists() and not Path("runs/a/report.html").exists()
     Path("job.toml").write_text(job.replace("label", "lable"))
     outcome = cli("run", "job.toml")

@@ -131,12 +131,21 @@ def test_gates():
     assert table.filter("failed")["g", "verdict"].rows() == [(3, "fail")]
 
 
+def test_a_gate_without_evidence_warns_or_fails(caplog):
+    new, old = {"s": [1], "g": ["a"]}, {"s": [1], "g": ["b"]}
+    options = {"by": "g", "overall": False, "gate": "ks <= 0.1"}
+    assert drift(new, old, **options)["failed"].all() and not caplog.messages
+    assert not drift(new, old, **options, on_inconclusive="pass")["failed"].any()
+    assert "could judge nothing" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("old", "options", "message"),
     [
         (None, {}, "reference_data"),
         ({"t": [1]}, {}, "In the reference: .*'s'"),
         ({"s": pl.Series([], dtype=pl.Int64)}, {}, "no rows .* in the reference"),
+        ([1], {"reference_where": "s > 5"}, "in the reference where s > 5"),
         ([1], {"bins": 1}, "from 2 to"),
         ([1], {"gate": "PSY < 1"}, "Did you mean 'psi'"),
         ([1], {"gate": "flag_rate_change < 1"}, "needs a threshold"),

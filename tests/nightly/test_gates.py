@@ -1,3 +1,6 @@
+import json
+from xml.etree import ElementTree
+
 import numpy as np
 import polars as pl
 import pytest
@@ -44,18 +47,33 @@ def test_a_model_that_flags_nothing_does_not_slip_through(night, caught):
     assert night(BY + gate("precision >= 0.5", "pass")).passed
 
 
-@pytest.mark.parametrize("mode", ["estimate", "pass", "fail"])
+@pytest.mark.parametrize("mode", ["estimate", "fail"])
 def test_a_gate_that_can_judge_nothing_fails(night, caught, mode):
     done = night(BY + gate("roc_auc >= 0.5", mode), caught(a=(0, 0), b=(0, 0)))
     assert not done.passed
-    assert "could judge nothing" in done.gates["note"][0]
+    listed = [
+        line for line in (done.folder / "summary.md").read_text().splitlines() if line[:2] == "- "
+    ]
+    assert len(listed) == 1 and "could judge nothing" in listed[0] and "no positives" in listed[0]
+
+
+def test_without_evidence_there_is_no_alarm_but_a_warning_everywhere(night, caught, caplog):
+    done = night(BY + gate("roc_auc >= 0.5", "pass"), caught(a=(0, 0), b=(0, 0)))
+    assert done.passed and set(done.gates["verdict"]) == {"inconclusive"}
+    (warning,) = json.loads((done.folder / "summary.json").read_text())["warnings"]
+    assert "could judge nothing for 's'" in warning and warning in caplog.messages
+    assert "**Warning:**" in (done.folder / "summary.md").read_text()
+    suite = ElementTree.parse(done.folder / "junit.xml").find("testsuite")
+    assert [suite.get(count) for count in ("tests", "failures", "skipped")] == ["1", "0", "1"]
 
 
 def test_one_good_model_does_not_hide_one_that_cannot_be_judged(night, caught):
     rows = caught(a=(9, 10)).with_columns(t=0.0)
     head = 'score = ["s", "t"]\nat = 0.5\n'
-    done = night(gate("precision >= 0.5", "pass", by=False), rows, head=head)
+    done = night(gate("precision >= 0.5", by=False), rows, head=head)
     assert done.gates["failed"].to_list() == [False, True]
+    done = night(gate("precision >= 0.5", "pass", by=False), head=head)
+    assert "could judge nothing for 't'" in (done.folder / "junit.xml").read_text()
 
 
 @pytest.mark.parametrize(("mode", "passed"), [("estimate", True), ("pass", True), ("fail", False)])
@@ -68,6 +86,39 @@ def test_a_vanished_cohort_is_listed(night, caught, mode, passed):
         "vanished since run 2025-01-01",
     )
     assert done.passed is passed
+    assert "vanished since run 2025-01-01: 'b'" in (done.folder / "summary.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("check", "more"), [("n >= -33%", PREVIOUS + "\nrelative = true"), ("positives >= 1", "")]
+)
+def test_a_gate_on_volume_counts_a_vanished_cohort_as_empty(night, caught, check, more):
+    job = BY + gate(check, "pass", more)
+    night(job, caught(a=(9, 10), b=(9, 10)))
+    done = night(job, caught(a=(9, 10)), "2025-01-02", report=True)
+    assert done.gates.select("g", "value", "verdict").rows()[1:] == [("b", 0, "fail")]
+    assert ("-100.0%" in (done.folder / "junit.xml").read_text()) == bool(more)
+
+
+def test_withholding_is_mentioned_once_and_only_where_the_files_do_it(night, caught, caplog):
+    def mentions():
+        return [message for message in caplog.messages if "withh" in message.lower()]
+
+    caplog.set_level("INFO", "scoresweep")
+    rows, head = caught(a=(90, 100), tiny=(1, 2)).with_columns(t="s"), 'score = ["s", "t"]\n'
+    night(BY, rows, head=head, report=True)
+    assert not mentions()
+    night(BY + "min_size = 10", head=head, report=True)
+    assert mentions() == ["metrics.parquet withholds 1 cohort under `min_size`."]
+
+
+def test_drift_on_downsampled_rows_takes_one_more_key(night, caught):
+    job = "negative_rate = 0.1\n[drift]\nreference_data = '2025-01-01.parquet'\n"
+    with pytest.raises(ss.InputError, match="add as_sampled = true"):
+        night(job, caught(a=(5, 10)))
+    done = night(job + "as_sampled = true", caught(a=(8, 10)), "2025-01-02")
+    assert done.tables["drift"]["flag_rate_change"].item() == pytest.approx(3 / 15)
+    assert done.tables["metrics"]["prevalence"].item() == pytest.approx(10 / 60)
 
 
 def test_cohorts_match_across_runs_whose_types_differ(night, caught):
@@ -124,7 +175,7 @@ def test_a_resampled_metric_keeps_its_noise_for_the_next_run(night):
     job = "replicates = 100\n" + gate("average_precision >= 0", "pass", PREVIOUS, by=False)
     night("", rows, "2025-01-01")
     unbounded = night(job, rows, "2025-01-02")
-    assert "has no bounds" in unbounded.gates["note"][0] and not unbounded.passed
+    assert "has no bounds" in unbounded.gates["note"][0] and unbounded.passed
     assert night(job, rows, "2025-01-03").gates["verdict"][0] == "inconclusive"
     broken = night(job, rows.with_columns(pl.col("s").shuffle(0)), "2025-01-04")
     assert broken.gates["verdict"][0] == "fail"

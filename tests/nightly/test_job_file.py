@@ -1,6 +1,7 @@
 import json
 import logging
 import sqlite3
+import sys
 import traceback
 from datetime import date, timedelta
 from xml.etree import ElementTree
@@ -11,6 +12,7 @@ from polars.testing import assert_frame_equal
 
 import scoresweep as ss
 from scoresweep.executors import loading
+from scoresweep.jobs.placeholders import Placeholders
 from scoresweep.simulate import fraud_scores
 from services import PASSWORD
 
@@ -37,7 +39,7 @@ FAULTS = {
     'where = "d = {run_id}"\n[drift]\nreference_data = "x"': "reference_where",
     "[[gate]]": "needs `check`",
     GATE + '"roc_auc = 0.9"': "one of >=",
-    GATE + '"auc >= 0.9"': "In gate 1.*Did you mean 'roc_auc'",
+    GATE + '"auc >= 0.9"': "In gate 1.*'roc_auc'",
     GATE + '"psi <= 0.2"': r"needs a \[drift\]",
     GATE + '"n >= 90%"': "relative",
     GATE + '"n >= 1"\nweight = "w"': "move it above",
@@ -260,3 +262,51 @@ def test_init_asks_where_it_cannot_tell_and_quotes_any_name(tmp_path):
         tmp_path / "d.pq", output=tmp_path / "job.toml", label="u", positive="bad", at=0.5
     )
     assert ss.run(job, report=False).tables["metrics"]["score_column", "tp"].rows() == [(odd, 1)]
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "unlabelled"),
+    [
+        ({"id": [2, 3]}, "negative"),
+        ({"id": [0, 1, 2, 3], "is_fraud": [0, 0, 1, 1]}, "negative"),
+        ({"id": [0, 1, 2, 3], "bad": [0, 0, 1, 1]}, "error"),
+    ],
+)
+def test_init_looks_for_outcomes_among_the_late_labels(tmp_path, outcomes, unlabelled):
+    scores, labels = tmp_path / "scores.parquet", tmp_path / "labels.csv"
+    pl.DataFrame({"id": range(4), "s": [0.1, 0.2, 0.3, 0.4], "is_new": [1, 0, 1, 0]}).write_parquet(
+        scores
+    )
+    pl.DataFrame(outcomes).write_csv(labels)
+    job = ss.init(
+        scores, output=tmp_path / "job.toml", labels=labels, on="id", unlabelled=unlabelled
+    )
+    assert ss.run(job, report=False).tables["metrics"].select("positives", "roc_auc").row(0) == (
+        2,
+        1,
+    )
+
+
+def test_a_missing_driver_is_refused_before_the_data_is_read(night, monkeypatch):
+    monkeypatch.setitem(sys.modules, "adbc_driver_sqlite", None)
+    with pytest.raises(ss.InputError, match="sqlite extra"):
+        night('to_database = "results.sqlite"\nto_table = "metrics"')
+
+
+def test_a_failed_write_to_the_database_does_not_hide_the_outcome(night, caught, tmp_path, caplog):
+    (tmp_path / "results.sqlite").write_text("This is no database.")
+    job = 'to_database = "results.sqlite"\nto_table = "m"\n[[gate]]\ncheck = "recall >= 0.9"'
+    with pytest.raises((ss.InputError, OSError)):
+        night(job, caught(a=(1, 10)))
+    assert "The run FAILED and is in" in caplog.text
+
+
+def test_on_spark_a_dotted_name_is_a_table_unless_it_is_a_file(tmp_path):
+    (tmp_path / "scores.parquet").touch()
+    filled = Placeholders("a", tmp_path, on_spark=True).fill(
+        {"data": ["risk.predictions", "scores.parquet"], "output": "runs"}
+    )
+    assert filled == {
+        "data": ["risk.predictions", str(tmp_path / "scores.parquet")],
+        "output": str(tmp_path / "runs"),
+    }

@@ -9,7 +9,7 @@ from scoresweep_cli.emit import KEYS, Output, emit
 
 SHOWN = (
     *("n", "positives", "roc_auc", "average_precision", "precision", "recall", "fpr"),
-    *("value", "difference", "verdict"),
+    *("value", "difference", "verdict", "failed"),
 )
 
 

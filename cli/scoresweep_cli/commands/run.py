@@ -43,14 +43,13 @@ def run(job: str, dry_run: bool = False, run_id: str | None = None, **options: A
     gates = summarize_gates(done.gates)
     for gate in gates:
         counts = ", ".join(f"{rows:,} {verdict}" for verdict, rows in gate.verdicts.items() if rows)
-        tell(f"{'passed' if gate.passed else 'FAILED'}  {gate.name}  ({counts})")
+        tell(f"{gate.outcome}  {gate.name}  ({counts})")
         tell(*(f"  {line}" for line in failed_rows(done.gates, gate, MOST_SHOWN)), wrap=False)
     tell(*([""] if gates else []), f"Wrote {done.shown_folder}.")
     if not done.passed:
-        lost = sum(not gate.passed for gate in gates)
-        fail(
-            " ".join([*([f"{lost} of {len(gates)} gates failed."] if lost else []), *done.failures])
-        )
+        lost = "; ".join(gate.name for gate in gates if not gate.passed)
+        reasons = [f"Failed gates: {lost}."] if lost else []
+        fail(" ".join([f"Run {done.run_id} failed.", *reasons, *done.failures]))
 
 
 def _size_thread_pools(settings: dict[str, Any]) -> None:

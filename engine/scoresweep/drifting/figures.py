@@ -63,9 +63,6 @@ def measure_drift(
     binned = channels.settle(cells)[0].reshape(cohorts, bins, 2)
 
     rows = totals[channels.rows].astype(np.int64)
-    for side, name in ((NEW, "the data"), (REFERENCE, "the reference")):
-        if not rows[:, side].any():
-            raise InputError(f"There are no rows with a score {score!r} in {name}.")
     on_both_sides = np.where(rows.all(axis=1), 1.0, np.nan)
     with np.errstate(invalid="ignore", divide="ignore"):
         shares = [binned[..., side] / totals[0, :, side, None] for side in (NEW, REFERENCE)]

@@ -54,7 +54,8 @@ def without_labels(options: Options) -> Options:
         raise InputError(ON_SPARK)
     if options.negative_rate is not None:
         raise InputError(
-            "`drift` reads no labels, so it cannot undo `negative_rate`. Give `weight` instead."
+            "`drift` reads no labels, so it cannot undo `negative_rate`. Give `weight` instead or, "
+            "if both sources were sampled at one rate, leave it out to compare them as sampled."
         )
     return replace(options, **{name: getattr(Options, name) for name in _ABOUT_LABELS})
 

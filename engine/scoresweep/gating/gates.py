@@ -7,16 +7,16 @@ from typing import Any
 
 from scoresweep.columns.scale import read_threshold
 from scoresweep.decisions.checks import Check, parse_check
+from scoresweep.drifting.figures import FIGURES
+from scoresweep.drifting.plan import Drift
 from scoresweep.errors import InputError, listing, suggestion
 from scoresweep.gating.verdicts import OnInconclusive
-from scoresweep.jobs.placeholders import BASELINE, PREVIOUS
 from scoresweep.measuring.intervals import is_estimate
 from scoresweep.measuring.measure import require_threshold
 from scoresweep.measuring.results import grouping_name
 from scoresweep.measuring.thresholds import Fixed, Thresholds
 from scoresweep.metrics.registry import Asked, ask
 from scoresweep.options import OVERALL, Grouping, Names, Options, column_names
-from scoresweep.verbs.drift import FIGURES, Drift
 
 GATE_KEYS = {
     "check": str,
@@ -28,6 +28,7 @@ GATE_KEYS = {
     "relative": bool,
     "on_inconclusive": OnInconclusive,
 }
+BASELINE, PREVIOUS = "baseline", "previous"
 TALLIES = ("n", "positives", "dropped")
 DRIFT = "drift."
 

@@ -6,9 +6,9 @@ import polars as pl
 
 from scoresweep.columns.request import key_alias
 from scoresweep.gating.gates import Gate
+from scoresweep.gating.stacking import stack_results
 from scoresweep.gating.trials import Court
 from scoresweep.gating.verdicts import Trial, judge
-from scoresweep.jobs.records import stack_results
 from scoresweep.measuring.results import cohort_column_names
 
 _TEXTS = ("score_column", "gate", "metric", "against")
@@ -18,6 +18,7 @@ _FIGURES = (
 )
 COLUMNS = pl.Schema(
     dict.fromkeys(_TEXTS, pl.String())
+    | {"relative": pl.Boolean()}
     | {"threshold": pl.Float64(), "n": pl.Int64(), "positives": pl.Int64()}
     | dict.fromkeys(_FIGURES, pl.Float64())
     | {"verdict": pl.String(), "on_inconclusive": pl.String(), "failed": pl.Boolean()}
@@ -46,6 +47,7 @@ def _rows(gate: Gate, trial: Trial, verdicts: pl.DataFrame) -> pl.DataFrame:
         trial.rows["checked"].alias(checked),
         gate=pl.lit(gate.name),
         metric=pl.lit(gate.metric),
+        relative=pl.lit(None if gate.against is None else gate.relative, pl.Boolean),
         bound=pl.lit(gate.check.bound),
         on_inconclusive=pl.lit(gate.on_inconclusive),
     )

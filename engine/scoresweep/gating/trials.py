@@ -10,11 +10,11 @@ import polars as pl
 from scoresweep.columns.request import key_alias
 from scoresweep.drifting.figures import FLAG_RATE_CHANGE
 from scoresweep.executors.dataset import Dataset
+from scoresweep.gating.drift import drift_trial
 from scoresweep.gating.evidence import EarlierRun, Measured, matching_rows
-from scoresweep.gating.gates import Gate, has_moving_bins
+from scoresweep.gating.gates import BASELINE, PREVIOUS, Gate, has_moving_bins
+from scoresweep.gating.stacking import stack_results
 from scoresweep.gating.verdicts import Trial
-from scoresweep.jobs.placeholders import BASELINE, PREVIOUS
-from scoresweep.jobs.records import stack_results
 from scoresweep.kernels.sums import TOLERANCE
 from scoresweep.measuring.intervals import is_estimate
 from scoresweep.measuring.notes import appended, with_notes
@@ -24,8 +24,8 @@ from scoresweep.metrics.registry import NO_NEGATIVES, Asked
 from scoresweep.options import Options
 from scoresweep.statistics.arrays import Interval
 from scoresweep.statistics.mover import mover_difference, mover_ratio
-from scoresweep.verbs.drift import drift_trial
 
+VANISHED = "vanished since run"
 _VALUE, _REFERENCE = pl.col("value"), pl.col("reference_value")
 
 
@@ -49,7 +49,9 @@ class Court:
         figures = self.measured[gate.grouping, score]
         at_threshold = gate.asked is not None and gate.asked.at_threshold
         chosen = _chosen(figures, gate, at_threshold)
-        rows = _shaped(_explained(figures[chosen], gate.asked), gate, at_threshold)
+        rows = _shaped(_explained(figures[chosen], gate), gate, at_threshold)
+        if gate.asked is None:  # what a vanished cohort counts is known: nothing
+            rows = self._with_vanished(gate, score, rows, value=pl.lit(0.0))
         if gate.against == BASELINE:
             trial = self._against_baseline(gate, score, rows, chosen)
         elif gate.run is not None:
@@ -129,8 +131,10 @@ class Court:
         bounds = partial(_change_bounds, gate, then, asked_then)
         return Trial(gate.check, gate.on_inconclusive, rows, bounds)
 
-    def _with_vanished(self, gate: Gate, score: str, rows: pl.DataFrame) -> pl.DataFrame:
-        """Add the cohorts of the earlier run that this one lacks."""
+    def _with_vanished(
+        self, gate: Gate, score: str, rows: pl.DataFrame, **known: pl.Expr
+    ) -> pl.DataFrame:
+        """Add the cohorts of the earlier run that this one lacks, with what is `known` of them."""
         run = self.earlier.get(gate.run or PREVIOUS)
         then = run.part(gate.grouping, score) if run and gate.grouping else None
         if run is None or then is None or has_moving_bins(gate.grouping, self.options):
@@ -140,8 +144,8 @@ class Court:
         gone = gone.select("grouping", "score_column", *keys).unique(maintain_order=True)
         if gone.is_empty():
             return rows
-        note = pl.lit(f"vanished since run {run.run_id}")
-        return stack_results([rows, gone.with_columns(n=pl.lit(0, pl.Int64), note=note)])
+        note = pl.lit(f"{VANISHED} {run.run_id}")
+        return stack_results([rows, gone.with_columns(n=pl.lit(0, pl.Int64), note=note, **known)])
 
 
 def _is_noisy(gate: Gate) -> bool:
@@ -168,11 +172,11 @@ def _shaped(rows: pl.DataFrame, gate: Gate, at_threshold: bool) -> pl.DataFrame:
     return rows.with_columns(setting=pl.int_range(pl.len()) % _rows_per_cohort(rows))
 
 
-def _explained(rows: pl.DataFrame, asked: Asked | None) -> pl.DataFrame:
+def _explained(rows: pl.DataFrame, gate: Gate) -> pl.DataFrame:
     """With a `note` on this metric alone, and `broken` where the model left it undefined."""
-    is_withheld = pl.col("positives").is_null()
+    asked, is_withheld = gate.asked, pl.col("positives").is_null()
     if asked is None:
-        return rows.with_columns(note=pl.when(is_withheld).then("note"))
+        return rows.with_columns(note=pl.when(rows[gate.check.name].is_null()).then("note"))
     counts = asked.counts()
     broken = pl.lit("@top" in asked.name)  # a tie at the top passes the whole budget
     if asked.at_threshold:

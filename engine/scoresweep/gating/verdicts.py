@@ -16,8 +16,9 @@ from scoresweep.statistics.arrays import Interval
 
 OnInconclusive = Literal["estimate", "pass", "fail"]
 PASS, FAIL, INCONCLUSIVE = "pass", "fail", "inconclusive"
-_NOTHING_JUDGED = "the gate could judge nothing"
+NOTHING_JUDGED = "the gate could judge nothing"
 _LOWEST_LEVEL = 0.5
+is_unjudged = pl.col("note").str.ends_with(NOTHING_JUDGED)
 
 
 @dataclass(frozen=True)
@@ -74,12 +75,13 @@ def _judged(trial: Trial, level: float) -> pl.DataFrame:
     model = [name for name in ("score_column", "setting") if name in rows]
     judged = pl.lit(pl.Series(is_bounded if trial.on_inconclusive == PASS else defined))
     blind = ~pl.col("_judged").any().over([pl.col(name).forward_fill() for name in model])
+    blind_fails = blind & (trial.on_inconclusive != PASS)
     is_doubt = pl.lit(verdict == INCONCLUSIVE)
     return rows.with_columns(_judged=judged).select(
         pl.Series("lo", lo, nan_to_null=True),
         pl.Series("hi", hi, nan_to_null=True),
         pl.when(pl.lit(pl.Series(is_bounded & bool(trial.bounds)))).then(level).alias("confidence"),
         verdict.alias("verdict"),
-        (pl.lit(verdict == FAIL) | (is_doubt & doubt_fails) | blind).alias("failed"),
-        appended(_NOTHING_JUDGED, blind),
+        (pl.lit(verdict == FAIL) | (is_doubt & doubt_fails) | blind_fails).alias("failed"),
+        appended(NOTHING_JUDGED, blind),
     )

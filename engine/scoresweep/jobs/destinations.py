@@ -10,6 +10,7 @@ from scoresweep.errors import InputError
 from scoresweep.options import Options
 from scoresweep.output.files import check_destination
 from scoresweep.sources.warehouse.addresses import find_address
+from scoresweep.sources.warehouse.failures import import_extra
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ def read_database(
         raise InputError(
             "`to_database` takes a postgresql:// address, or a .duckdb or .sqlite file."
         )
+    import_extra(f"adbc_driver_{target.driver}", target.driver)
     if target.driver != "postgresql":
         check_destination(target.location)
     taken = [table.casefold() for table in named.values()]

@@ -1,18 +1,23 @@
 """One measurement of each grouping and score, for the metrics table and the gates alike."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from logging import LogRecord
+
 import polars as pl
 
 from scoresweep.columns.labels import is_multiclass
+from scoresweep.drifting.table import drift_table, measure_part, measure_parts
 from scoresweep.executors.dataset import Dataset
 from scoresweep.gating.evidence import Measured, keyed
-from scoresweep.jobs.placeholders import BASELINE
+from scoresweep.gating.gates import BASELINE
 from scoresweep.jobs.plan import Job
 from scoresweep.measuring.measure import measure
-from scoresweep.measuring.results import for_each_cohort, withhold
+from scoresweep.measuring.results import for_each_cohort, report_withheld, withhold
 from scoresweep.measuring.strict import with_strict_evidence
 from scoresweep.options import Grouping
+from scoresweep.progress import log
 from scoresweep.resampling.bootstrap import Model
-from scoresweep.verbs import drift
 from scoresweep.verbs.evaluate import evaluate_dataset, presented
 
 
@@ -48,11 +53,29 @@ def measure_metrics(job: Job, dataset: Dataset) -> tuple[pl.DataFrame, Measured]
 def measure_drift(job: Job, dataset: Dataset) -> tuple[pl.DataFrame, Measured]:
     """What `drift` gives, and the figures behind it."""
     assert job.drift is not None
-    shown = {key: drift.measure(dataset, job.drift, *key) for key in drift.parts_of(job.drift)}
+    shown = measure_parts(dataset, job.drift)
     gated = {(gate.grouping, score) for gate in job.gates if gate.is_drift for score in gate.scores}
     figures = {
-        key: shown[key] if key in shown else drift.measure(dataset, job.drift, *key)
-        for key in gated
+        key: shown[key] if key in shown else measure_part(dataset, job.drift, *key) for key in gated
     }
-    table = drift.drift_table(dataset, job.drift, shown)
+    table = drift_table(dataset, job.drift, shown)
     return table, {key: keyed(own, dataset, *key) for key, own in figures.items()}
+
+
+@contextmanager
+def withholding_quietly() -> Iterator[None]:
+    """Leave it to the run to say once what its files withhold."""
+
+    def is_other(record: LogRecord) -> bool:
+        return record.funcName != report_withheld.__name__
+
+    log.addFilter(is_other)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_other)
+
+
+def count_withheld(result: pl.DataFrame) -> int:
+    rows = result.filter(pl.col("note").str.starts_with("withheld"))
+    return len(rows[:, : rows.get_column_index("score_column")].unique())

@@ -13,13 +13,13 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from scoresweep.errors import InputError
+from scoresweep.gating.gates import BASELINE, PREVIOUS
 from scoresweep.options import Options
 from scoresweep.progress import log
 from scoresweep.sources.paths import printable
 from scoresweep.sources.warehouse.secrets import redact
 
 RUN_ID = "{run_id}"
-BASELINE, PREVIOUS = "baseline", "previous"
 PATHS = {"data", "labels", "reference_data", "test", "policy", "output", "temp_dir", "to_database"}
 SQL = {"where", "query", "reference_where", "reference_query"}
 # Any other value shows in the results, where a secret must not.
@@ -31,6 +31,8 @@ _PLACEHOLDER = re.compile(r"\$\$\{|\$\{(?P<name>[^{}]*)\}|\{run_id\}")
 _SQL_TOKEN = re.compile(
     r"""'(?:[^']|'')*'|"[^"]*"|`[^`]*`|--[^\n]*|/\*.*?\*/|(?P<bare>[\w.]*\{run_id\}[\w.]*)""", re.S
 )
+_SPARK_SOURCES = ("data", "test")
+_TABLE = re.compile(r"\w+(\.\w+){0,2}")
 _URI = re.compile(r"(?:jdbc:)?[a-zA-Z][\w+]+://")
 _FILE_DATABASE = re.compile(r"((?:sqlite|duckdb):///)([^/].*)", re.IGNORECASE)
 
@@ -57,6 +59,7 @@ class Placeholders:
 
     run_id: str
     folder: Path  # that of the job file
+    on_spark: bool = False
     secrets: dict[str, str] = field(default_factory=dict, repr=False)  # the name of each value
 
     def fill(self, table: Mapping[str, Any]) -> dict[str, Any]:
@@ -135,6 +138,9 @@ class Placeholders:
         if database and (self.folder / database[2]).parent.is_dir():
             return database[1] + str(self.folder / database[2])
         if _URI.match(text) or text == "-":
+            return text
+        may_name_table = self.on_spark and key in _SPARK_SOURCES and _TABLE.fullmatch(text)
+        if may_name_table and not (self.folder / text).exists():
             return text
         own = os.path.expanduser(text)  # noqa: PTH111 - unlike Path's, never raises
         is_pattern = glob.has_magic(own) and key != "output" and not (self.folder / own).exists()

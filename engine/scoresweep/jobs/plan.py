@@ -3,11 +3,12 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any, get_type_hints
 
-import scoresweep
 from scoresweep.columns.request import build_request
+from scoresweep.drifting.plan import DEFAULT_BINS, Drift, plan_drift
 from scoresweep.drifting.sources import Reference
 from scoresweep.errors import InputError
 from scoresweep.gating.gates import GATE_KEYS, Gate, read_gate
@@ -20,7 +21,6 @@ from scoresweep.measuring.thresholds import Fixed, Thresholds
 from scoresweep.metrics.registry import Asked
 from scoresweep.options import Keywords, Names, Options, read_options
 from scoresweep.resources import read_memory_limit
-from scoresweep.verbs.drift import DEFAULT_BINS, Drift, plan_drift
 from scoresweep.verbs.evaluate import ask_to_evaluate, evaluate, read_thresholds
 
 DRIFT, GATE = "drift", "gate"
@@ -139,10 +139,11 @@ def plan_job(
 
 
 def _read_table(name: str, table: Any, placeholders: Placeholders) -> dict[str, Any]:
-    hints = keywords_of(getattr(scoresweep, name), NOT_KEYS)
+    hints = keywords_of(getattr(import_module(f"scoresweep.verbs.{name}"), name), NOT_KEYS)
     hints |= {key: _SHARED[key] for key in OVERRIDES} | (
         {} if name == "curve" else {"to_table": str}
     )
+    hints |= {"as_sampled": bool} if name == DRIFT else {}
     check_table(table, hints, _SETTINGS)
     return placeholders.fill(table)
 
@@ -156,6 +157,14 @@ def _drift(
             f"`where` picks this run's rows by {RUN_ID}, and would pick the reference's too. Give "
             '`reference_where`, which is "true" for all rows.'
         )
+    if options.negative_rate is not None and not own.get("as_sampled"):
+        raise InputError(
+            "Drift is measured without labels, so `negative_rate` cannot be undone for it. If the "
+            "reference was sampled at the same rate, add as_sampled = true to this table, to "
+            "compare the rows as they are stored. Otherwise measure drift on unsampled scores, in "
+            "a job of its own."
+        )
+    options = replace(options, negative_rate=None)
     at = Fixed.of(own["at"]) if "at" in own else at
     return plan_drift(options, reference, own.get("bins", DEFAULT_BINS), at)
 

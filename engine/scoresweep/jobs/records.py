@@ -1,7 +1,6 @@
 """What a run says about itself in `summary.json`, and finding the runs in a folder."""
 
 import re
-from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,7 +8,6 @@ from typing import Any, NamedTuple
 import msgspec
 import polars as pl
 
-from scoresweep.decisions.rules import as_text
 from scoresweep.errors import InputError
 from scoresweep.jobs.document import refuse_newer
 from scoresweep.progress import log
@@ -35,6 +33,11 @@ class GateSummary(msgspec.Struct):
     rows: int
     failed: int
     verdicts: dict[str, int]
+    unjudged: list[str]  # the score columns of which it could judge no row
+
+    @property
+    def outcome(self) -> str:
+        return "FAILED" if self.failed else "UNJUDGED" if self.unjudged else "passed"
 
 
 class Stamp(msgspec.Struct, kw_only=True):
@@ -57,6 +60,7 @@ class Summary(Stamp, kw_only=True):
     options: dict[str, Any]
     inputs: list[Input]
     gates: list[GateSummary]
+    warnings: list[str]
     seconds: dict[str, float]
 
 
@@ -123,14 +127,3 @@ def with_run_id(table: pl.DataFrame, run_id: str) -> pl.DataFrame:
     """The table with `run_id` in front. A cohort column of that name gives way."""
     ids = pl.repeat(run_id, len(table), eager=True).alias("run_id")
     return pl.DataFrame([ids, *(c.alias("by_run_id") if c.name == "run_id" else c for c in table)])
-
-
-def stack_results(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    """Tables whose columns may differ, as one. A column whose types do not mix becomes text."""
-    types: dict[str, set[pl.DataType]] = {}
-    for frame in frames:
-        for name, dtype in frame.schema.items():
-            types.setdefault(name, set()).update([] if dtype == pl.Null else [dtype])
-    mixed = {n for n, own in types.items() if len(own) > 1 and not all(t.is_numeric() for t in own)}
-    alike = (pl.DataFrame([as_text(c) if c.name in mixed else c for c in f]) for f in frames)
-    return pl.concat(alike, how="diagonal_relaxed")

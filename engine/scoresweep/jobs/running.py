@@ -12,23 +12,31 @@ import msgspec
 import polars as pl
 
 from scoresweep import __version__
-from scoresweep.errors import InputError, suggestion
+from scoresweep.errors import InputError, counted, suggestion
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.loading import load
 from scoresweep.gating.evidence import EarlierRun, Measured, noise_options
+from scoresweep.gating.gates import BASELINE, PREVIOUS
+from scoresweep.gating.stacking import stack_results
 from scoresweep.gating.table import gates_table
 from scoresweep.gating.trials import Court
 from scoresweep.jobs import records
-from scoresweep.jobs.digests import junit_xml, summarize_gates, summary_markdown
+from scoresweep.jobs.digests import gate_warnings, junit_xml, summarize_gates, summary_markdown
 from scoresweep.jobs.folder import drafting, exclusively, require_replaceable
-from scoresweep.jobs.measuring import measure_drift, measure_metrics
-from scoresweep.jobs.placeholders import BASELINE, PREVIOUS, RUN_ID, Placeholders
+from scoresweep.jobs.measuring import (
+    count_withheld,
+    measure_drift,
+    measure_metrics,
+    withholding_quietly,
+)
+from scoresweep.jobs.placeholders import RUN_ID, Placeholders
 from scoresweep.jobs.plan import Job
-from scoresweep.jobs.records import StoredRun, list_runs, place_of, stack_results
+from scoresweep.jobs.records import StoredRun, list_runs, place_of
 from scoresweep.jobs.sections import Search, Section
 from scoresweep.jobs.trends import gated_history
 from scoresweep.output.files import check_destination, write_text
 from scoresweep.output.tables import write_table
+from scoresweep.progress import log
 from scoresweep.resources import release_freed_memory
 from scoresweep.sources.warehouse.secrets import HIDDEN, redact
 
@@ -70,8 +78,19 @@ class Runner:
             with self._timing("total"):
                 self._write_results(draft, earlier, before)
             self._write_digests(draft, first_started_at, before)
+        for warning in gate_warnings(self.tables["gates"]):
+            log.warning("%s", warning)
         if self.job.database is not None:
-            self.job.database.write(self.tables, self.run_id)
+            try:
+                self.job.database.write(self.tables, self.run_id)
+            except (InputError, OSError):
+                log.warning(
+                    "The run %s and is in %s, but not all of it reached the database. Repeat it "
+                    "once that is mended.",
+                    "passed" if self.passed else "FAILED",
+                    output / self.run_id,
+                )
+                raise
 
     def _earlier_runs(
         self, others: list[StoredRun], before: list[StoredRun]
@@ -99,7 +118,7 @@ class Runner:
         measured: Measured = {}
         drifted: Measured = {}
         if job.drift is not None:  # first, so that its rows are released before the others are read
-            with self._timing("drift"), job.drift.load(job.data) as both:
+            with self._timing("drift"), withholding_quietly(), job.drift.load(job.data) as both:
                 self._note_input("drift", both)
                 self.tables["drift"], drifted = measure_drift(job, both)
             del both
@@ -114,7 +133,7 @@ class Runner:
                 with self._timing("read"):
                     dataset = stack.enter_context(self._load())
                 self._note_input("data", dataset)
-                with self._timing("metrics"):
+                with self._timing("metrics"), withholding_quietly():
                     self.tables["metrics"], measured = measure_metrics(job, dataset)
                     write_table(
                         stack_results(list(measured.values())), draft / f"{EVIDENCE}.parquet"
@@ -124,9 +143,14 @@ class Runner:
                 court = Court(job.options, job.at, dataset, measured, drifted, earlier)
                 self.tables["gates"] = gates_table(job.gates, court)
             if job.report and dataset is not None:
-                with self._timing("report"):
+                # It has its own least size, and says on the page what that withholds.
+                with self._timing("report"), withholding_quietly():
                     write_text(self._report(dataset, before), draft / "report.html")
         for name, table in self.tables.items():
+            if name in ("metrics", "drift") and (withheld := count_withheld(table)):
+                log.info(
+                    "%s.parquet withholds %s under `min_size`.", name, counted(withheld, "cohort")
+                )
             write_table(table, draft / f"{name}.parquet")
 
     def _sharing_rows(self) -> dict[str, Section]:
@@ -195,6 +219,7 @@ class Runner:
             options=_without_credentials(self.job.typed),
             inputs=self.inputs,
             gates=summarize_gates(gates),
+            warnings=gate_warnings(gates),
             seconds=self.seconds,
         )
         text = msgspec.json.format(msgspec.json.encode(summary)).decode()

@@ -9,6 +9,7 @@ import polars as pl
 
 from scoresweep.columns.labels import class_of
 from scoresweep.errors import InputError, listing
+from scoresweep.options import Options, column_names
 
 MOST_COHORTS, MOST_GROUPINGS, MOST_SCORES = 50, 3, 5
 _LABEL_WORDS = re.compile(r"label|target|outcome|truth|actual|fraud|churn|default|^y(_true)?$|^is_")
@@ -18,8 +19,9 @@ _TEMPLATE = """\
 # Run this with `scoresweep run FILE`. Paths are relative to this file.
 format_version = 1
 
-# {{run_id}} stands for the run's id, as in "scores/day={{run_id}}/*.parquet", and ${{NAME}} for an
-# environment variable. The id is today's date less `lag`, unless --run-id gives one.
+# Every run reads the same rows until {{run_id}} picks them, as in where = "day = {{run_id}}" or
+# data = "scores/day={{run_id}}/*.parquet". The id is today's date less `lag`, unless --run-id gives
+# one. ${{NAME}} stands for an environment variable.
 {settings}
 # lag = "60d"
 
@@ -47,16 +49,16 @@ check = "roc_auc > 0.5"
 """
 
 
-def guess_columns(sample: pl.DataFrame, given: Mapping[str, Any]) -> dict[str, Any]:
-    """`label`, `score` and `by`, where they are not given."""
-    plain = [c for c in sample if not (c.dtype.is_nested() or c.dtype in (pl.Object, pl.Binary))]
-    classes = {
-        c.name: {class_of(value) for value in c.drop_nulls().unique()} - {"", "nan"}
-        for c in plain
-        if c.n_unique() <= MOST_COHORTS
+def guess_columns(
+    sample: pl.DataFrame, given: Mapping[str, Any], label: str | None
+) -> dict[str, Any]:
+    """`label`, with `score` and `by` where they are not given."""
+    plain, classes = _plain(sample), _classes(sample)
+    used = {
+        label,
+        *column_names("on", given.get("on", ())),
+        *(value for value in given.values() if isinstance(value, str)),
     }
-    label = given.get("label") or _guess_label(classes, sample.columns, "positive" in given)
-    used = {label, *(value for value in given.values() if isinstance(value, str))}
     fractions = {
         c.name: own for c in plain if c.name not in used and (own := _numbers(c)) is not None
     }
@@ -80,17 +82,36 @@ def starter_text(settings: Mapping[str, Any], grouping: Sequence[str]) -> str:
     )
 
 
-def _guess_label(classes: Mapping[str, set[str]], names: list[str], any_pair: bool) -> str:
+def _plain(sample: pl.DataFrame) -> list[pl.Series]:
+    return [c for c in sample if not (c.dtype.is_nested() or c.dtype in (pl.Object, pl.Binary))]
+
+
+def _classes(sample: pl.DataFrame) -> dict[str, set[str]]:
+    """The values of each column that has few."""
+    return {
+        c.name: {class_of(value) for value in c.drop_nulls().unique()} - {"", "nan"}
+        for c in _plain(sample)
+        if c.n_unique() <= MOST_COHORTS
+    }
+
+
+def guess_label(sample: pl.DataFrame, options: Options) -> str | None:
+    """The column of outcomes, or None if `sample` is from `labels` and lists only positives."""
+    classes, any_pair = _classes(sample), options.positive is not None
     binary = [
         name
         for name, values in classes.items()
         if values and (len(values) <= 2 if any_pair else any(values <= p for p in _PLAIN_CLASSES))
     ]
     named = [name for name in binary if _LABEL_WORDS.search(name.lower())]
+    if options.unlabelled == "negative" and options.labels is not None and not named:
+        return None
     if len(named or binary) != 1:
+        late = "" if options.labels else " If another table has them, give `labels` and `on`."
         raise InputError(
-            f"Cannot tell which of {listing(named or binary or names)} holds the outcomes. Name it "
-            "with `label`, and its positive value with `positive` unless that is 1, true or yes."
+            f"Cannot tell which of {listing(named or binary or sample.columns)} holds the outcomes. "
+            "Name it with `label`, and its positive value with `positive` unless that is 1, true "
+            f"or yes.{late}"
         )
     return (named or binary)[0]
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import polars as pl
 
 from scoresweep.gating.gates import Gate
-from scoresweep.jobs.records import StoredRun, stack_results, with_run_id
+from scoresweep.gating.stacking import stack_results
+from scoresweep.jobs.records import StoredRun, with_run_id
 from scoresweep.measuring.results import grouping_name
 
 MOST_RUNS = 120

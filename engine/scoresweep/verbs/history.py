@@ -5,7 +5,8 @@ from pathlib import Path
 import polars as pl
 
 from scoresweep.errors import InputError, suggestion
-from scoresweep.jobs.records import list_runs, stack_results, with_run_id
+from scoresweep.gating.stacking import stack_results
+from scoresweep.jobs.records import list_runs, with_run_id
 from scoresweep.output.files import FilePath
 
 _NOT_RESULTS = ("evidence", "curve")  # one is private to the gates, and the other too long to stack
@@ -25,7 +26,7 @@ def history(runs: FilePath, *, result: str | None = None, last: int | None = Non
     stored = list_runs(folder)[-(last or 0) :]
     if not stored:
         raise InputError(
-            f"There are no runs in {str(folder)!r}. Give the `output` folder of a job."
+            f"There are no runs in {str(folder)!r}. Name the folder where a job keeps them."
         )
     files = {Path(name) for run in stored for name in run.stamp.files}
     known = sorted({file.stem for file in files if file.suffix == ".parquet"} - {*_NOT_RESULTS})

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from scoresweep.errors import InputError
-from scoresweep.jobs.starter import guess_columns, starter_text
+from scoresweep.jobs.starter import guess_columns, guess_label, starter_text
 from scoresweep.options import Keywords, read_options
 from scoresweep.output.files import FilePath, check_destination, write_text
 from scoresweep.progress import log
+from scoresweep.shaping.late_labels import options_of_each
 from scoresweep.sources import paths, peek
 from scoresweep.sources.warehouse.secrets import redact
 
@@ -38,7 +39,10 @@ def init(
         raise InputError(f"{str(target)!r} exists already. Name another file with `output`.")
 
     given: dict[str, Any] = {key: value for key, value in keywords.items() if value is not None}
-    columns = guess_columns(peek(data, options, SAMPLE_ROWS), given)
+    own, late = (options, None) if options.labels is None else options_of_each(data, options)
+    sample = peek(data, own, SAMPLE_ROWS)
+    outcomes = peek(options.labels, late, SAMPLE_ROWS) if late else sample
+    columns = guess_columns(sample, given, options.label or guess_label(outcomes, options))
     places = [_place(source, target, f"DATA{n or ''}") for n, source in enumerate(sources)]
     settings = {"data": places[0] if len(places) == 1 else places} | columns | given
     if at is not None:

@@ -14,6 +14,7 @@ from scoresweep.jobs.placeholders import Placeholders, read_run_id
 from scoresweep.jobs.plan import Job, check_keys, plan_job
 from scoresweep.jobs.running import Runner
 from scoresweep.output.files import FilePath
+from scoresweep.progress import log
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,11 @@ def planned(
     document = read_document(path)
     with within(str(path)):
         check_keys(document)
-    placeholders = Placeholders(read_run_id(run_id, document.get("lag")), path.parent)
+    lag = document.get("lag")
+    placeholders = Placeholders(read_run_id(run_id, lag), path.parent, "spark" in document)
+    if run_id is None:
+        less = f" less {lag}" if lag else ""
+        log.info("Without `run_id`, this is run %s: today%s.", placeholders.run_id, less)
     with placeholders.hiding():
         with within(str(path)):
             plan = plan_job(document, placeholders, overrides)
