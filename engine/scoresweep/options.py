@@ -53,6 +53,7 @@ class Keywords(TypedDict, total=False):
     separator: str | None
     decimal_comma: bool | None
     encoding: str | None
+    labels_encoding: str | None
     table: str | None
     query: str | None
     version: int | None
@@ -104,6 +105,7 @@ class Options:
     separator: str | None = None
     decimal_comma: bool | None = None
     encoding: str | None = None
+    labels_encoding: str | None = None
     table: str | None = None
     query: str | None = None
     version: int | None = None

@@ -6,6 +6,7 @@ from datetime import date
 import polars as pl
 import pytest
 
+import scoresweep as ss
 from scoresweep.errors import InputError
 from scoresweep.options import read_options
 from scoresweep.shaping.late_labels import open_joined
@@ -138,3 +139,11 @@ def test_keys_that_match_as_spelled_stay_apart(late):
 def test_a_cohort_of_the_labels_is_found_in_any_letter_case(tmp_path):
     (path := tmp_path / "late.csv").write_text("ID,Y,Why\n1,0,p\n2,1,q\n3,1,r\n")
     assert collect(joined(labels=path, by="why"))["by"].to_list() == ["p", "q", "r"]
+
+
+def test_labels_may_have_an_encoding_of_their_own(tmp_path):
+    (tmp_path / "scores.csv").write_text("id,s,city\nZoë,0.9,Köln\nb,0.1,Köln\n", "utf-8")
+    (tmp_path / "labels.csv").write_text("id,y\nZoë,1\nb,0\n", "cp1252")
+    late = {"labels": tmp_path / "labels.csv", "on": "id", "labels_encoding": "cp1252"}
+    result = ss.evaluate(tmp_path / "scores.csv", label="y", score="s", by="city", **late)
+    assert result.select("city", "roc_auc").row(1) == ("Köln", 1)

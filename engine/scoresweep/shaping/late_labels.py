@@ -68,6 +68,7 @@ def open_joined(data: Any, request: Request, options: Options) -> Table:
 def options_of_each(data: Any, options: Options) -> tuple[Options, Options]:
     """What says how to open the scores does not describe the labels."""
     for_labels = replace(options, where=None, input_format=None, version=None)
+    for_labels = replace(for_labels, encoding=options.labels_encoding or options.encoding)
     if options.separator in (",", ";", "|", "\t", "\\t", "tab"):  # these are found without help
         for_labels = replace(for_labels, separator=None)
     if not _has_tables(options.labels):

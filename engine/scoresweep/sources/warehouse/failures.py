@@ -39,7 +39,7 @@ def import_extra(module: str, extra: str) -> ModuleType:
     except ImportError as error:
         raise InputError(
             f"This needs the {extra} extra ({error}). "
-            f"Install it with: pip install 'scoresweep[{extra}]'"
+            f"In a clone of scoresweep, install it with: pip install '.[{extra}]'"
         ) from None
 
 
