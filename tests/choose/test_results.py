@@ -196,3 +196,11 @@ def test_the_search_can_be_sent_to_other_machines(monkeypatch):
     monkeypatch.setattr(Dataset, "sweep", through_pickle)
     assert_frame_equal(choose(sample().reverse(), **options), expected)
     assert expected["status"][0] == "ok"
+
+
+def test_folds_may_not_split_a_cluster():
+    data = {"y": [1, 1, 0, 0] * 2, "s": [8, 7, 2, 1, 6, 5, 4, 3], "id": [1, 1, 2, 2, 3, 3, 4, 4]}
+    options = {"label": "y", "score": "s", "fold": "f", "cluster": "id"}
+    assert len(ss.choose(data | {"f": [0] * 4 + [1] * 4}, **options)) == 2
+    with pytest.raises(ss.InputError, match="varies within a `cluster`"):
+        ss.choose(data | {"f": [0, 1] * 4}, **options)

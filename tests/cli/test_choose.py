@@ -93,3 +93,10 @@ def test_a_bound_that_the_test_data_misses_is_said(cli, scores, tmp_path):
     pl.DataFrame({"y": [1, 1, 0], "s": [9, 1, 2]}).write_csv(tmp_path / "later.csv")
     outcome = cli("choose", scores, *COLUMNS, "--subject-to", "recall>=1", "--test", "later.csv")
     assert "There it misses recall >= 1 overall." in words(outcome.out)
+
+
+@pytest.mark.parametrize("verb", ["choose", "compare"])
+def test_a_model_that_ranks_backward_is_pointed_out(cli, tmp_path, verb):
+    pl.DataFrame({"y": [1, 1, 0], "s": [9, 8, 2], "low": [1, 2, 3]}).write_csv(tmp_path / "b.csv")
+    said = words(cli(verb, "b.csv", "--label", "y", "--score", "s,low").out)
+    assert "low has an AUC of 0.0000, below" in said and "s has an AUC" not in said

@@ -7,6 +7,7 @@ import pytest
 import scoresweep as ss
 from pages import curves, findings, payload
 from scoresweep.executors.loading import load
+from scoresweep.gating.verdicts import NOTHING_JUDGED
 from scoresweep.options import read_options
 from scoresweep.page import payload as payloads
 from scoresweep.page.command import evaluate_command
@@ -162,3 +163,26 @@ def test_probabilities_are_all_flagged_at_zero_on_large_data(written, cases, mon
     monkeypatch.setattr("scoresweep.page.gathering.FEW_ROWS", 100)
     (model,) = payload(written(cases))["models"]
     assert model["thresholds"][-1] == "0"
+
+
+def test_a_gate_that_judged_nothing_is_a_warning_and_a_relative_gap_is_a_share(cases):
+    gates = pl.DataFrame(
+        {
+            "gate": ["blind", "relative"],
+            "verdict": ["inconclusive", "pass"],
+            "failed": False,
+            "difference": [None, -0.025],
+            "relative": [False, True],
+            "note": [NOTHING_JUDGED, None],
+        }
+    )
+    options = read_options({"label": "y", "score": "s", "confidence": None})
+    with load(cases, options) as dataset:
+        page = report_html(dataset, options, gates=gates)
+    assert "1 gate could judge nothing" in findings(page) and "-2.5%" in page
+
+
+def test_the_command_for_low_scores_does_not_reduce_without_entities():
+    options = read_options({"label": "y", "score": "s", "lower_is_positive": True})
+    command = "scoresweep evaluate a.csv --label y --lower-is-positive"
+    assert evaluate_command("a.csv", options) == command

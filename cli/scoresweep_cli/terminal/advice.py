@@ -8,6 +8,7 @@ from scoresweep.decisions.reporting import OK, miss
 from scoresweep.errors import counted
 from scoresweep.verbs.choose import TEST, VALIDATION, Choice
 from scoresweep_cli.terminal import cells
+from scoresweep_cli.terminal.direction import backward
 from scoresweep_cli.terminal.table import MOST_ROWS_ON_SIDE
 
 
@@ -17,7 +18,11 @@ def advice(choice: Choice) -> list[str]:
     chosen, tried = rows.filter(split=VALIDATION), rows.filter(split=TEST)
     if choice.unserved:
         where = f" in {counted(choice.unserved, 'cohort')}" if choice.plan.own else ""
-        return [f"No threshold meets the constraints{where}.", _way_out(choice)]
+        return [
+            f"No threshold meets the constraints{where}.",
+            _way_out(choice),
+            *_backward_models(choice),
+        ]
     cases = "cases" if choice.options.per else "rows"
     lines = [_rule(choice, chosen), *_effect("On this data", chosen, cases), _reason(choice)]
     if (guarantee := choice.plan.goal.guarantee) is not None:
@@ -36,7 +41,7 @@ def advice(choice: Choice) -> list[str]:
             "These figures are optimistic, since the same rows chose the threshold. "
             "Check them with --fold or --test."
         )
-    return lines
+    return [*lines, *_backward_models(choice)]
 
 
 def shortfall(choice: Choice) -> str:
@@ -70,6 +75,12 @@ def _spread(choice: Choice, tried: pl.DataFrame) -> Iterator[str]:
     if choice.plan.fold and not choice.plan.own and tried["threshold_min"][0] is not None:
         low, high = (cells.exact(tried[f"threshold_{end}"].head(1))[0] for end in ("min", "max"))
         yield f"Over the folds, the threshold ranged from {low} to {high}."
+
+
+def _backward_models(choice: Choice) -> Iterator[str]:
+    if "roc_auc" in choice.table:
+        overall = choice.table.filter(split=VALIDATION, grouping="overall")
+        yield from backward(overall.select("score_column", "roc_auc").rows())
 
 
 def _way_out(choice: Choice) -> str:

@@ -8,6 +8,7 @@ from scoresweep.errors import counted
 from scoresweep.output.cohort_names import name_cohorts
 from scoresweep.verbs.compare import INCONCLUSIVE
 from scoresweep_cli.terminal.cells import number
+from scoresweep_cli.terminal.direction import backward
 
 MOST_NAMED = 5
 _VERDICT = pl.col("verdict")
@@ -26,6 +27,10 @@ def in_words(result: pl.DataFrame, margin: float | None) -> Iterator[str]:
         pair = f"{challenger} against {rows['baseline'][0]} on {metric}{_thresholds(rows)}"
         yield f"{pair}: {_overall(overall, margin)}" if len(overall) else f"{pair}:"
         yield from (f"  {sentence}" for sentence in _by_cohort(cohorts, challenger, margin))
+    areas = result.filter(metric="roc_auc").group_by("score_column", maintain_order=True).head(1)
+    areas = areas.filter(grouping="overall")
+    pairs = [*areas.select("baseline", "baseline_value").rows()[:1]]
+    yield from backward([*pairs, *areas.select("score_column", "value").rows()])
     if (tests := result["p_adjusted"].count()) > 1:
         yield f"The verdicts allow for {tests:,} tests. Each interval stands alone."
 

@@ -72,4 +72,11 @@ def _folds(dataset: Dataset, plan: Plan) -> pl.Series:
             f"The `fold` column {plan.fold!r} has {counted(len(folds), 'value')}, such as "
             f"{folds[0]!r}. Cross-validation takes 2 to {MOST_FOLDS} folds."
         )
+    if (cluster := dataset.options.cluster) not in (None, plan.fold):
+        whole = (str(cluster),)
+        if dataset.cohort_count(whole + plan.columns) > dataset.cohort_count(whole):
+            raise InputError(
+                f"The `fold` column {plan.fold!r} varies within a `cluster`, so held-out rows "
+                f"would have a say in their own threshold. Give each {cluster!r} one fold."
+            )
     return folds

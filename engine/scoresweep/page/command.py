@@ -25,7 +25,7 @@ def evaluate_command(data: Any, options: Options) -> str:
         value, flag = getattr(options, name), "--" + name.replace("_", "-")
         if name == "labels":
             words += [] if value is None else [flag, _paths(value)[0]]
-        elif value == getattr(Options, name):
+        elif value == getattr(Options, name) or (name == "reduce" and not options.per):
             continue
         elif (name, value) in _SWITCHES:
             words.append(_SWITCHES[name, value])

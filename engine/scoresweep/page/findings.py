@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from scoresweep.errors import counted
+from scoresweep.gating.verdicts import is_unjudged
 from scoresweep.options import Options
 from scoresweep.output.cohort_names import name_cohorts
 from scoresweep.page.gathering import Cohorts, Model
@@ -41,6 +42,9 @@ def on_gates(gates: pl.DataFrame) -> Iterator[Finding]:
         yield Finding("plain", f"None of {checks} failed.", detail)
     elif len(gates):
         yield Finding("good", "Every gate check passed.")
+    if {"gate", "note"} <= set(gates.columns) and len(blind := gates.filter(is_unjudged)):
+        lead = f"{counted(blind['gate'].n_unique(), 'gate')} could judge nothing."
+        yield Finding("warning", lead, "That is no sign that all is well: see the notes below.")
 
 
 def on_models(models: Sequence[Model], compare: pl.DataFrame | None) -> Iterator[Finding]:

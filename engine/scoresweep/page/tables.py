@@ -7,7 +7,7 @@ import polars as pl
 
 from scoresweep.output.cohort_names import name_cohorts
 from scoresweep.output.escape import printable
-from scoresweep.page.wording import UNDEFINED, decimal, interval
+from scoresweep.page.wording import UNDEFINED, decimal, interval, percent
 
 MOST_ROWS = 100
 TONES = {"fail": "bad", "worse": "bad", "pass": "good", "better": "good"}
@@ -121,6 +121,8 @@ def _cell(row: dict[str, Any], name: str) -> Cell:
         return Cell("yes" if value else "no")
     if name == "p_adjusted" and value < 0.001:
         return Cell("<0.001")
+    if name == "difference" and row.get("relative") is True:
+        return Cell(percent(value), interval(row, name, percent))
     if isinstance(value, int | float) and name != "threshold":
         return Cell(f"{value:,}" if isinstance(value, int) else decimal(value), interval(row, name))
     return Cell(printable(str(value)))
