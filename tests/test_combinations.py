@@ -299,3 +299,8 @@ def test_a_switch_is_not_turned_on_by_just_any_value(option):
 def test_cohorts_that_look_alike_are_pointed_out_once(verb, caplog):
     answer(verb, having(pl.col("g").replace("b", "A")))
     assert caplog.text.count("look like another") == 1
+
+
+def test_withheld_cohorts_are_reported_once_for_all_score_columns(caplog):
+    answer("evaluate", with_odd_cohorts, min_size=100)
+    assert caplog.text.count("Withheld 3 cohorts") == 1

@@ -1,6 +1,8 @@
 """The shape that all results share: `grouping`, the cohort columns, `score_column`, the rest."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from weakref import WeakSet
 
 import polars as pl
@@ -14,6 +16,7 @@ from scoresweep.shaping.lookalikes import warn_of_lookalikes
 # Reserved in every verb, so that results with and without these columns can be joined.
 _RESERVED = ("grouping", "score_column", "n", "threshold")
 _CHECKED: WeakSet[Dataset] = WeakSet()  # a job that runs several verbs warns once
+_SAID: ContextVar[set[int]] = ContextVar("numbers of cohorts said to be withheld")
 
 
 def grouping_name(grouping: Grouping) -> str:
@@ -65,7 +68,8 @@ def for_each_cohort(
     """
     groupings, frames = require_groupings(options), []
     for grouping in groupings:
-        parts = [scored(work(grouping, score), score) for score in scores or options.score]
+        with _withheld_said_once():
+            parts = [scored(work(grouping, score), score) for score in scores or options.score]
         frame = parts[0]
         if len(parts) > 1:
             frame = pl.concat(parts)
@@ -113,5 +117,19 @@ def withhold(
     return figures.with_columns(blanked)
 
 
+@contextmanager
+def _withheld_said_once() -> Iterator[None]:
+    """The score columns of a grouping mostly withhold the same cohorts."""
+    token = _SAID.set(set())
+    try:
+        yield
+    finally:
+        _SAID.reset(token)
+
+
 def report_withheld(cohorts: int, options: Options) -> None:
+    said = _SAID.get(set())
+    if cohorts in said:
+        return
+    said.add(cohorts)
     log.warning("Withheld %s of fewer than %s rows.", counted(cohorts, "cohort"), options.min_size)
