@@ -74,12 +74,15 @@ SHARED: dict[str, dict[str, dict[str, Any]]] = {
         "--positive": _value("VALUE", "The positive label, unless it is 1, true or yes."),
         "--one-vs-rest": _switch("Count every other label value as negative."),
         "--lower-is-positive": _switch("Flag rows whose score is at most the threshold."),
+        "--lower-is-positive-for": _columns("The same, for these score columns only."),
         "--missing": _choice("missing", "What a missing label, score or weight leads to."),
         "--count": _column("How many rows each row stands for."),
         "--weight": _column("Sampling weights."),
         "--amount": _column("The money at stake in each row, for amount_recall and costs."),
         "--unit": _column("For gauc: the units, such as users, whose AUCs are averaged."),
-        "--negative-rate": _value("SHARE", "The share of negatives that was kept.", type=float),
+        "--negative-rate": _value(
+            "SHARE", "The share of negatives that was kept.", type=values.share
+        ),
         "--costs": _value("fp=1,fn=20", "What each outcome costs.", gather=values.costs),
     },
     "Cohorts": {
@@ -96,7 +99,9 @@ SHARED: dict[str, dict[str, dict[str, Any]]] = {
         "--min-size": _value("ROWS", "Withhold cohorts with fewer rows.", type=int),
     },
     "Intervals": {
-        "--confidence": _value("LEVEL", f"Their level. Default: {Options.confidence}.", type=float),
+        "--confidence": _value(
+            "LEVEL", f"Their level. Default: {Options.confidence}.", type=values.share
+        ),
         "--no-intervals": _switch("Skip them.", sets=("confidence", None)),
         "--interval": _choice("interval", "Their method."),
         "--replicates": _value("N", f"Bootstrap draws. Default: {Options.replicates}.", type=int),

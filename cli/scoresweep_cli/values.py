@@ -30,6 +30,14 @@ def thresholds(texts: Sequence[str]) -> str | list[str]:
     return typed[0] if len(typed) == 1 else typed
 
 
+def share(text: str) -> float:
+    """`0.95` or `95%`."""
+    try:
+        return float(text.strip()[:-1].strip() + "e-2" if text.strip().endswith("%") else text)
+    except ValueError:
+        raise ValueError(f"{text!r} is not a share, such as 0.95 or 95%.") from None
+
+
 def metric_names(texts: Sequence[str]) -> list[str]:
     """`--metrics none` asks for no metric."""
     return [name for part in listed(texts) if (name := part.strip()) not in ("", "none")]

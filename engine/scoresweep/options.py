@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
 from typing import Any, Literal, TypedDict, get_args, get_origin, get_type_hints
 
@@ -22,6 +22,7 @@ class Keywords(TypedDict, total=False):
     positive: object
     one_vs_rest: bool
     lower_is_positive: bool
+    lower_is_positive_for: Names | None
     missing: Literal["error", "drop"]
     count: str | None
     weight: str | None
@@ -46,7 +47,7 @@ class Keywords(TypedDict, total=False):
     on: Names | None
     unlabelled: Literal["error", "negative"]
     per: Names | None
-    reduce: Literal["max", "min", "mean", "first", "last"]
+    reduce: Literal["max", "min", "worst", "mean", "first", "last"]
     order_by: str | None
 
     input_format: str | None
@@ -74,6 +75,7 @@ class Options:
     positive: object = None
     one_vs_rest: bool = False
     lower_is_positive: bool = False
+    lower_is_positive_for: tuple[str, ...] = ()
     missing: str = "error"
     count: str | None = None
     weight: str | None = None
@@ -116,6 +118,18 @@ class Options:
     memory_limit: int | str | None = None
     temp_dir: str | os.PathLike[str] | None = None
 
+    def flags_low(self, score: str) -> bool:
+        """Whether this score column flags the rows at or below a threshold."""
+        return bool(self.lower_is_positive) or score in self.lower_is_positive_for
+
+    def for_model(self, score: str) -> "Options":
+        """The options for this score column alone, with a plain direction and `reduce`."""
+        lower = self.flags_low(score)
+        reduce = ("min" if lower else "max") if self.reduce == "worst" else self.reduce
+        return replace(
+            self, score=(score,), lower_is_positive=lower, lower_is_positive_for=(), reduce=reduce
+        )
+
     @property
     def groupings(self) -> tuple[Grouping, ...]:
         """The groupings to report, all data first."""
@@ -141,7 +155,7 @@ def read_options(keywords: Mapping[str, Any]) -> Options:
     given = {k: v for k, v in keywords.items() if v is not None or k == "confidence"}
     for name, value in given.items():
         _check(name, value)
-    for name in given.keys() & {"score", "on", "per"}:
+    for name in given.keys() & {"score", "on", "per", "lower_is_positive_for"}:
         given[name] = column_names(name, given[name])
     given["bin"] = _bins(given.get("bin", {}))
     given["by"] = _groupings(given.get("by", ()))
@@ -152,7 +166,22 @@ def read_options(keywords: Mapping[str, Any]) -> Options:
             raise InputError(f"`{name}` has no effect without `{needed}`.")
     if given.get("lower_is_positive"):
         given.setdefault("reduce", "min")  # as otherwise, an entity's most alarming score
+    if lower := given.get("lower_is_positive_for"):
+        given.setdefault("reduce", "worst")
+        _check_directions(lower, given)
     return Options(**given)
+
+
+def _check_directions(lower: Sequence[str], given: Mapping[str, Any]) -> None:
+    if given.get("lower_is_positive"):
+        raise InputError("Pass `lower_is_positive` or `lower_is_positive_for`, not both.")
+    scores = given.get("score", lower)
+    for name in lower:
+        if name not in scores:
+            raise InputError(
+                f"`lower_is_positive_for` names {name!r}, which is not in `score`. "
+                f"{suggestion(name, scores)}"
+            )
 
 
 def column_names(option: str, value: Any) -> tuple[str, ...]:
@@ -177,7 +206,8 @@ def _check(name: str, value: Any) -> None:
     if name in _CHOICES and value not in _CHOICES[name]:
         raise InputError(f"`{name}` is one of {listing(_CHOICES[name])}, not {value!r}.")
     if _HINTS[name] is bool and not (isinstance(value, Hashable) and value in (True, False)):
-        raise InputError(f"`{name}` is True or False, not {value!r}.")
+        way_out = " Name columns in `lower_is_positive_for`." * (name == "lower_is_positive")
+        raise InputError(f"`{name}` is True or False, not {value!r}.{way_out}")
     if name in _COLUMNS and not isinstance(value, str):
         raise InputError(f"`{name}` takes one column name, not a {type(value).__name__}.")
     if name in _LEAST and not (isinstance(value, Integral) and int(value) >= _LEAST[name]):

@@ -100,3 +100,11 @@ def test_a_model_that_ranks_backward_is_pointed_out(cli, tmp_path, verb):
     pl.DataFrame({"y": [1, 1, 0], "s": [9, 8, 2], "low": [1, 2, 3]}).write_csv(tmp_path / "b.csv")
     said = words(cli(verb, "b.csv", "--label", "y", "--score", "s,low").out)
     assert "low has an AUC of 0.0000, below" in said and "s has an AUC" not in said
+
+
+def test_shares_may_be_typed_as_percentages(cli, tmp_path):
+    pl.DataFrame({"y": [1, 0] * 20, "s": [0.5, 0.49] * 20}).write_csv(tmp_path / "p.csv")
+    job = "choose", "p.csv", *COLUMNS, "--subject-to", "recall>=0.5", "--format", "json"
+    typed = cli(*job, "--at", "50%", "--confidence", "90%", "--guarantee", "95%").rows
+    assert typed == cli(*job, "--at", "0.5", "--confidence", "0.9", "--guarantee", "0.95").rows
+    assert (typed[0]["threshold"], typed[0]["tp"], typed[0]["fp"]) == (0.5, 20, 0)

@@ -4,7 +4,7 @@ import click
 
 from scoresweep.errors import InputError
 from scoresweep.progress import log
-from scoresweep_cli import completion, flags
+from scoresweep_cli import completion, flags, values
 from scoresweep_cli.command import command, option
 from scoresweep_cli.emit import Output, emit, fail
 from scoresweep_cli.terminal import screen
@@ -29,7 +29,7 @@ from scoresweep_cli.terminal import screen
 @option(
     "--guarantee",
     metavar="CHANCE",
-    type=float,
+    type=values.share,
     help="Make the constraints hold for new data too, with this probability.",
 )
 @option("--per-cohort", is_flag=True, help="Give each cohort its own threshold.")

@@ -103,7 +103,7 @@ def _misses(choice: Choice, tried: pl.DataFrame) -> Iterator[str]:
 
 
 def _rule(choice: Choice, chosen: pl.DataFrame) -> str:
-    options = choice.options
+    options = choice.options.for_model(choice.best)
     comparison = "<=" if options.lower_is_positive else ">="
     flag = f"Flag the rows where {choice.best} {comparison}"
     if options.per:

@@ -94,7 +94,7 @@ class Cleaner:
         self.keys = [c.name for alias, c in request.items() if alias == key_alias(c.name)]
         self.scales: dict[str, Scale] = {}
         for name in options.score:
-            alias, lower = score_alias(options, name), options.lower_is_positive
+            alias, lower = score_alias(options, name), options.flags_low(name)
             self.scales[name] = Scale.of(name, schema[alias], rows.select(alias), lower)
         self.labels = LabelReader(options, rows.select(LABEL))
         self.sizes = [alias for alias in (WEIGHT, COUNT, AMOUNT) if alias in schema]

@@ -104,9 +104,10 @@ class Scale:
 
 
 def read_threshold(value: object, option: str = "at") -> Decimal:
-    """A typed threshold, exactly as it was spelled."""
+    """A typed threshold, exactly as it was spelled. 50% is 0.5, as in a CSV file."""
+    text = str(int(value) if isinstance(value, bool | np.bool_) else value).strip()
     try:
-        exact = Decimal(int(value)) if isinstance(value, bool | np.bool_) else Decimal(str(value))
+        exact = Decimal(text[:-1].strip() + "e-2" if text.endswith("%") else text)
     except InvalidOperation:
         exact = {"true": Decimal(1), "false": Decimal(0)}.get(str(value).lower(), Decimal("nan"))
     if exact.is_nan():

@@ -115,7 +115,7 @@ class Typed(Candidates):
 
     @property
     def _in_order(self) -> Fixed:
-        highest_first = not self.dataset.options.lower_is_positive
+        highest_first = not self.dataset.options.flags_low(self.score)
         return Fixed(tuple(sorted(self.at.values, reverse=highest_first)))
 
     def scan(

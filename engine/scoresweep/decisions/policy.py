@@ -78,17 +78,18 @@ class Policy(Thresholds):
         return self.rules[score]
 
     def _settings(self) -> dict[str, Any]:
-        settings: dict[str, Any] = {"lower_is_positive": self.document.lower_is_positive, "per": ()}
+        directions = ("lower_is_positive", "lower_is_positive_for")
+        settings = {name: getattr(self.document, name) for name in directions} | {"per": ()}
         if entities := self.document.entities:
             settings |= {name: getattr(entities, name) for name in ("per", "reduce", "order_by")}
         return settings
 
     def _check(self, options: Options, scores: Iterable[str]) -> None:
+        chosen_with, pairs = replace(options, **self._settings()), []
         for score in scores:
             self._rules_of(score)
-        pairs = [
-            (f"`{name}`", own, getattr(options, name)) for name, own in self._settings().items()
-        ]
+            then, now = chosen_with.for_model(score), options.for_model(score)
+            pairs += [(f"`{n}`", getattr(then, n), getattr(now, n)) for n in self._settings()]
         for column in self.document.cohort_columns:
             given = spelled_bin(options.bin.get(column.name))
             pairs.append((f"`bin` for {column.name!r}", column.bin, given))

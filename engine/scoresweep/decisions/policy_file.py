@@ -24,7 +24,7 @@ class CohortColumn(Strict, omit_defaults=True, frozen=True, kw_only=True):
 
 class Entities(Strict, frozen=True, kw_only=True):
     per: tuple[str, ...]
-    reduce: Literal["max", "min", "mean", "first", "last"]
+    reduce: Literal["max", "min", "worst", "mean", "first", "last"]
     order_by: str | None = None
 
 
@@ -58,6 +58,7 @@ class Document(Strict, frozen=True, kw_only=True):
     shared_by: tuple[tuple[str, ...], ...] = ()
     data: Summary | None = None
     lower_is_positive: bool
+    lower_is_positive_for: tuple[str, ...] = ()
     entities: Entities | None = None
     cohort_columns: tuple[CohortColumn, ...] = ()
     models: tuple[Model, ...]  # the best first

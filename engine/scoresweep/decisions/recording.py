@@ -32,6 +32,7 @@ def record_policy(dataset: Dataset, plan: Plan, rules: Mapping[str, Rules]) -> P
             positives=rows_of(counts, ("tp", "fn"))[0],
         ),
         lower_is_positive=bool(options.lower_is_positive),
+        lower_is_positive_for=options.lower_is_positive_for,
         entities=entities if options.per else None,
         cohort_columns=tuple(_cohort_column(dataset, name) for name in plan.own),
         models=tuple(_model(score, own) for score, own in rules.items()),

@@ -20,7 +20,8 @@ def as_sql(document: Document, score: str, rules: Rules) -> str:
         raise InputError("The thresholds are for the entities of `per`, and SQL flags single rows.")
     drops = document.data is not None and document.data.missing == "drop"
     skips_nan = drops and rules.score_type in _FLOATS
-    comparison = "<=" if document.lower_is_positive else ">="
+    lower = document.lower_is_positive or score in document.lower_is_positive_for
+    comparison = "<=" if lower else ">="
     name = _identifier(score)
 
     def flags(threshold: str | None) -> str:

@@ -71,7 +71,9 @@ class Budget:
         # Weights and amounts make more sums of each step.
         self._per_thread = _PER_THREAD * (1 + (2 * carried[0] + carried[2]) / 4)
 
-        is_borrowed = not (self.is_scanned or options.lower_is_positive)
+        is_borrowed = not (
+            self.is_scanned or options.lower_is_positive or options.lower_is_positive_for
+        )
         self.held_per_row = sum(
             1 + width * (not (is_borrowed and dtype.is_float()))
             for width, dtype in zip(widths, scores, strict=True)

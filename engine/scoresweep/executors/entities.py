@@ -95,6 +95,10 @@ class EntityDataset(MemoryDataset):
         )
         keys = [name for name in cohort if name in frame]
         reduced = reduce_entities(
-            frame, entity=list(entity), cohort=keys, scores=["score"], options=self.options
+            frame,
+            entity=list(entity),
+            cohort=keys,
+            scores=["score"],
+            options=self.options.for_model(score),
         )
         return reduced.drop(entity)

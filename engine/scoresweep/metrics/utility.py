@@ -79,7 +79,16 @@ def net_benefit(c: Counts, risk: pl.Expr | float) -> pl.Expr:
 
 def threshold_as_risk(c: Counts) -> pl.Expr:
     threshold = pl.col("threshold").cast(pl.Float64)
-    return 1 - threshold if c.options.lower_is_positive else threshold
+    lower = any(map(c.options.flags_low, c.options.score))
+    return 1 - threshold if lower else threshold
+
+
+def check_one_direction(c: Counts) -> None:
+    if len(set(map(c.options.flags_low, c.options.score))) > 1:
+        raise InputError(
+            "net_benefit reads the threshold as a risk, and these scores point in different "
+            "directions. Give the risk, as in net_benefit@risk=0.1."
+        )
 
 
 def needed_bounds(figures: pl.DataFrame, asked: Asked, level: float) -> tuple[Array, Array]:
@@ -116,6 +125,7 @@ register(
         lambda c: net_benefit(c, threshold_as_risk(c)),
         formula="(tp - fp t / (1 - t)) / all rows, where t is the threshold",
         undefined_when=(NO_ROWS, NO_RISK),
+        check=check_one_direction,
         interval=cell_by_cell,
         limits=(-math.inf, 1),
     ),

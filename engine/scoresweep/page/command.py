@@ -37,6 +37,12 @@ def evaluate_command(data: Any, options: Options) -> str:
     return shlex.join(redact(word, options) for word in words)
 
 
+def model_flags(score: str, options: Options) -> str:
+    """What selects one model, with its direction if the models differ in that."""
+    lower = " --lower-is-positive" if score in options.lower_is_positive_for else ""
+    return names_flag("--score", [score]) + lower
+
+
 def names_flag(flag: str, names: Iterable[str]) -> str:
     """A flag that lists columns, ready for a shell."""
     return shlex.join([flag, _listed(names)])

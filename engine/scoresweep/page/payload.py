@@ -12,7 +12,7 @@ from scoresweep.measuring.shares import sides_of
 from scoresweep.metrics.registry import ask
 from scoresweep.options import Options
 from scoresweep.page import drawing
-from scoresweep.page.command import evaluate_command, names_flag
+from scoresweep.page.command import evaluate_command, model_flags, names_flag
 from scoresweep.page.curves import COARSE, FINE, encode_curves
 from scoresweep.page.gathering import Cohorts, Model
 
@@ -53,7 +53,6 @@ def build_payload(
         "log": log,
         "sharedScale": _share_a_scale(models),
         "weighted": models[0].overall.channels.weighted,
-        "lowerIsPositive": options.lower_is_positive,
         "minSize": options.min_size,
         "costs": {k: v for k, v in (options.costs or {}).items() if not isinstance(v, str)},
         "command": evaluate_command(data, options),
@@ -82,7 +81,7 @@ def _model(
     figures = model.figures[[0, *(kept + 1).tolist()]].drop("dropped", "roc_auc_most")
     return {
         "name": model.score,
-        "flag": names_flag("--score", [model.score]),
+        "flag": model_flags(model.score, options),
         "colour": drawing.COLOURS[place % len(drawing.COLOURS)],
         "thresholds": model.stops.text,
         "presets": model.stops.presets,
