@@ -108,8 +108,8 @@ def test_withholding_is_mentioned_once_and_only_where_the_files_do_it(night, cau
     rows, head = caught(a=(90, 100), tiny=(1, 2)).with_columns(t="s"), 'score = ["s", "t"]\n'
     night(BY, rows, head=head, report=True)
     assert not mentions()
-    night(BY + "min_size = 10", head=head, report=True)
-    assert mentions() == ["metrics.parquet withholds 1 cohort under `min_size`."]
+    night(BY + "min_size = 10\n[audit]", head=head, report=True)
+    assert mentions() == ["`min_size` withholds cohorts from: audit, metrics."]
 
 
 def test_drift_on_downsampled_rows_takes_one_more_key(night, caught):

@@ -7,10 +7,12 @@ from scoresweep_cli import flags
 from scoresweep_cli.command import command, option
 from scoresweep_cli.emit import KEYS, Output, emit
 
-SHOWN = (
-    *("n", "positives", "roc_auc", "average_precision", "precision", "recall", "fpr"),
-    *("value", "difference", "verdict", "failed"),
-)
+# What the screen shows of a result, which is known by a column that only it has.
+SHOWN = {
+    "gate": ("n", "positives", "value", "difference", "verdict", "failed"),
+    "psi": ("n", "ks", "psi", "flag_rate_change"),
+    "roc_auc": ("n", "positives", "roc_auc", "average_precision", "precision", "recall", "fpr"),
+}
 
 
 @command("history runs", "history runs --result gates --last 30 -o gates.csv")
@@ -40,7 +42,5 @@ def history(runs: str, **options: Any) -> None:
         return rows.sort(list(map(pl.lit, places)), maintain_order=True)
 
     click.get_current_context().ensure_object(Output).confidence = None  # each run has its own
-    is_usual = any(name in result for name in ("roc_auc", "gate"))
-    emit(
-        result, columns=SHOWN if is_usual else None, keys=("run_id", "gate", *KEYS), view=by_cohort
-    )
+    columns = next((shown for mark, shown in SHOWN.items() if mark in result), None)
+    emit(result, columns=columns, keys=("run_id", "gate", *KEYS), view=by_cohort)

@@ -7,7 +7,8 @@ import polars as pl
 from scoresweep.decisions.checks import Check
 from scoresweep.drifting.figures import drift_bounds
 from scoresweep.gating.evidence import Measured
-from scoresweep.gating.verdicts import FAIL, INCONCLUSIVE, PASS, Trial, is_unjudged, judge
+from scoresweep.gating.verdicts import FAIL, INCONCLUSIVE, PASS, Trial, judge
+from scoresweep.measuring.unjudged import is_unjudged
 from scoresweep.options import Options
 from scoresweep.progress import log
 

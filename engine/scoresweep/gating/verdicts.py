@@ -11,14 +11,14 @@ from scoresweep.decisions.checks import Check
 from scoresweep.errors import InputError, listing
 from scoresweep.kernels.sums import TOLERANCE
 from scoresweep.measuring.notes import appended
+from scoresweep.measuring.unjudged import NOTHING_JUDGED
+from scoresweep.measuring.unjudged import is_unjudged as is_unjudged
 from scoresweep.options import Options
 from scoresweep.statistics.arrays import Interval
 
 OnInconclusive = Literal["estimate", "pass", "fail"]
 PASS, FAIL, INCONCLUSIVE = "pass", "fail", "inconclusive"
-NOTHING_JUDGED = "the gate could judge nothing"
 _LOWEST_LEVEL = 0.5
-is_unjudged = pl.col("note").str.ends_with(NOTHING_JUDGED)
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,9 @@ import polars as pl
 
 from scoresweep.errors import listing
 from scoresweep.gating.trials import VANISHED
-from scoresweep.gating.verdicts import FAIL, INCONCLUSIVE, NOTHING_JUDGED, PASS, is_unjudged
+from scoresweep.gating.verdicts import FAIL, INCONCLUSIVE, PASS
 from scoresweep.jobs.records import GateSummary
+from scoresweep.measuring.unjudged import NOTHING_JUDGED, is_unjudged
 from scoresweep.output.cohort_names import name_cohorts
 from scoresweep.output.escape import markdown_text, printable
 
@@ -151,8 +152,9 @@ def _figure(row: Mapping[str, Any], name: str, spell: Callable[[float], str] = _
     if row[name] is None:
         return "undefined"
     lo, hi = row.get(f"{name}_lo"), row.get(f"{name}_hi")
-    has_interval = lo is not None and hi is not None and lo != hi
-    return spell(row[name]) + (f" ({spell(lo)} to {spell(hi)})" if has_interval else "")
+    if lo is None or hi is None or lo == hi:
+        return spell(row[name])
+    return f"{spell(row[name])} ({spell(lo)} to {spell(hi)})"
 
 
 def _table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:

@@ -1,9 +1,5 @@
 """One measurement of each grouping and score, for the metrics table and the gates alike."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from logging import LogRecord
-
 import polars as pl
 
 from scoresweep.columns.labels import is_multiclass
@@ -13,10 +9,9 @@ from scoresweep.gating.evidence import Measured, keyed
 from scoresweep.gating.gates import BASELINE
 from scoresweep.jobs.plan import Job
 from scoresweep.measuring.measure import measure
-from scoresweep.measuring.results import for_each_cohort, report_withheld, withhold
+from scoresweep.measuring.results import for_each_cohort, withhold
 from scoresweep.measuring.strict import with_strict_evidence
 from scoresweep.options import Grouping
-from scoresweep.progress import log
 from scoresweep.resampling.bootstrap import Model
 from scoresweep.verbs.evaluate import evaluate_dataset, presented
 
@@ -60,22 +55,3 @@ def measure_drift(job: Job, dataset: Dataset) -> tuple[pl.DataFrame, Measured]:
     }
     table = drift_table(dataset, job.drift, shown)
     return table, {key: keyed(own, dataset, *key) for key, own in figures.items()}
-
-
-@contextmanager
-def withholding_quietly() -> Iterator[None]:
-    """Leave it to the run to say once what its files withhold."""
-
-    def is_other(record: LogRecord) -> bool:
-        return record.funcName != report_withheld.__name__
-
-    log.addFilter(is_other)
-    try:
-        yield
-    finally:
-        log.removeFilter(is_other)
-
-
-def count_withheld(result: pl.DataFrame) -> int:
-    rows = result.filter(pl.col("note").str.starts_with("withheld"))
-    return len(rows[:, : rows.get_column_index("score_column")].unique())

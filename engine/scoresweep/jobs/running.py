@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from logging import LogRecord
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import msgspec
 import polars as pl
 
 from scoresweep import __version__
-from scoresweep.errors import InputError, counted, suggestion
+from scoresweep.errors import InputError, suggestion
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.loading import load
 from scoresweep.gating.evidence import EarlierRun, Measured, noise_options
@@ -24,16 +25,15 @@ from scoresweep.jobs import records
 from scoresweep.jobs.digests import gate_warnings, junit_xml, summarize_gates, summary_markdown
 from scoresweep.jobs.folder import drafting, exclusively, require_replaceable
 from scoresweep.jobs.measuring import (
-    count_withheld,
     measure_drift,
     measure_metrics,
-    withholding_quietly,
 )
 from scoresweep.jobs.placeholders import RUN_ID, Placeholders
 from scoresweep.jobs.plan import Job
 from scoresweep.jobs.records import StoredRun, list_runs, place_of
 from scoresweep.jobs.sections import Search, Section
 from scoresweep.jobs.trends import gated_history
+from scoresweep.measuring.results import report_withheld
 from scoresweep.output.files import check_destination, write_text
 from scoresweep.output.tables import write_table
 from scoresweep.progress import log
@@ -54,6 +54,7 @@ class Runner:
     failures: dict[str, str] = field(default_factory=dict)  # of sections, by name
     inputs: list[records.Input] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)
+    withholding: set[str] = field(default_factory=set)  # the results that leave out small cohorts
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
 
     @property
@@ -75,9 +76,12 @@ class Runner:
             before = [r for r in others if place_of(r.run_id, r.stamp.first_started_at) < place]
             earlier = self._earlier_runs(others, before)
         with drafting(output, self.run_id) as draft:
-            with self._timing("total"):
-                self._write_results(draft, earlier, before)
+            start = time.perf_counter()
+            self._write_results(draft, earlier, before)
+            self.seconds["total"] = round(time.perf_counter() - start, 4)
             self._write_digests(draft, first_started_at, before)
+        if self.withholding:
+            log.info("`min_size` withholds cohorts from: %s.", ", ".join(sorted(self.withholding)))
         for warning in gate_warnings(self.tables["gates"]):
             log.warning("%s", warning)
         if self.job.database is not None:
@@ -118,39 +122,34 @@ class Runner:
         measured: Measured = {}
         drifted: Measured = {}
         if job.drift is not None:  # first, so that its rows are released before the others are read
-            with self._timing("drift"), withholding_quietly(), job.drift.load(job.data) as both:
+            with self._step("drift"), job.drift.load(job.data) as both:
                 self._note_input("drift", both)
                 self.tables["drift"], drifted = measure_drift(job, both)
             del both
         for name, section in job.sections.items():
             if isinstance(section, Search):
-                with self._timing(name):
+                with self._step(name):
                     self.tables[name] = section.work(job.data, self.placeholders.hide)
         if self.tables:
             release_freed_memory()
         with ExitStack() as stack:
             if job.asked is not None:
-                with self._timing("read"):
+                with self._step("read"):
                     dataset = stack.enter_context(self._load())
                 self._note_input("data", dataset)
-                with self._timing("metrics"), withholding_quietly():
+                with self._step("metrics"):
                     self.tables["metrics"], measured = measure_metrics(job, dataset)
                     write_table(
                         stack_results(list(measured.values())), draft / f"{EVIDENCE}.parquet"
                     )
                 self._write_sections(draft, dataset)
-            with self._timing("gates"):
+            with self._step("gates"):
                 court = Court(job.options, job.at, dataset, measured, drifted, earlier)
                 self.tables["gates"] = gates_table(job.gates, court)
             if job.report and dataset is not None:
-                # It has its own least size, and says on the page what that withholds.
-                with self._timing("report"), withholding_quietly():
+                with self._step("report"):
                     write_text(self._report(dataset, before), draft / "report.html")
         for name, table in self.tables.items():
-            if name in ("metrics", "drift") and (withheld := count_withheld(table)):
-                log.info(
-                    "%s.parquet withholds %s under `min_size`.", name, counted(withheld, "cohort")
-                )
             write_table(table, draft / f"{name}.parquet")
 
     def _sharing_rows(self) -> dict[str, Section]:
@@ -165,7 +164,7 @@ class Runner:
 
     def _write_sections(self, draft: Path, dataset: Dataset) -> None:
         for name, section in self._sharing_rows().items():
-            with self._timing(name):
+            with self._step(name):
                 outcome = section.work(dataset, self.placeholders.hide)
                 if isinstance(outcome.table, pl.DataFrame):
                     self.tables[name] = outcome.table
@@ -241,10 +240,23 @@ class Runner:
         return typed and typed.replace(RUN_ID, self.run_id)
 
     @contextmanager
-    def _timing(self, step: str) -> Iterator[None]:
+    def _step(self, name: str) -> Iterator[None]:
+        """Time the block, and hold back its remarks on withheld cohorts to make them once."""
+
+        def is_other(record: LogRecord) -> bool:
+            if record.funcName != report_withheld.__name__:
+                return True
+            if name != "report":  # the page has a least size of its own, and says so
+                self.withholding.add(name)
+            return False
+
         start = time.perf_counter()
-        yield
-        self.seconds[step] = round(time.perf_counter() - start, 4)
+        log.addFilter(is_other)
+        try:
+            yield
+        finally:
+            log.removeFilter(is_other)
+        self.seconds[name] = round(time.perf_counter() - start, 4)
 
 
 def _make_output(output: Path, inputs: list[Any]) -> None:

@@ -109,9 +109,9 @@ def guess_label(sample: pl.DataFrame, options: Options) -> str | None:
     if len(named or binary) != 1:
         late = "" if options.labels else " If another table has them, give `labels` and `on`."
         raise InputError(
-            f"Cannot tell which of {listing(named or binary or sample.columns)} holds the outcomes. "
-            "Name it with `label`, and its positive value with `positive` unless that is 1, true "
-            f"or yes.{late}"
+            f"Cannot tell which of {listing(named or binary or sample.columns)} holds the "
+            "outcomes. Name it with `label`, and its positive value with `positive` unless that is "
+            f"1, true or yes.{late}"
         )
     return (named or binary)[0]
 
