@@ -181,7 +181,10 @@ def test_a_page_with_little_to_show_still_opens(opened, tmp_path, rows):
 def test_models_on_different_scales_take_turns_on_the_axis_of_scores(opened, cases, tmp_path):
     data = cases.with_columns(points=pl.col("s") * 100)
     page = opened(ss.report(data, label="y", score=["t", "points"], output=tmp_path / "r.html"))
-    reach = "chart => Math.max(...chart.data.flatMap((line) => line.x))"
-    assert page.locator("#chart-by_threshold").evaluate(reach) <= 1
-    page.select_option("#model", label="points")
-    page.wait_for_function(f"({reach})(document.getElementById('chart-by_threshold')) > 50")
+    for shown, model in enumerate(("t", "points")):
+        page.select_option("#model", label=model)
+        page.wait_for_selector("body[aria-busy=false]")
+        reach = page.locator("#chart-by_threshold").evaluate(
+            "chart => Math.max(...chart.data.flatMap((line) => line.x))"
+        )
+        assert (reach > 1) == bool(shown)

@@ -121,8 +121,7 @@ def _facts(options: Options) -> Iterator[tuple[str, str]]:
         "Negatives sampled at": options.negative_rate and wording.percent(options.negative_rate),
         "Clustered by": options.cluster,
         "Flagged": "low scores" if options.lower_is_positive else None,
-        "Low scores flagged for": ", ".join(filter(options.flags_low, options.score))
-        * (not options.lower_is_positive),
+        "Low scores flagged for": ", ".join(options.lower_is_positive_for),
     }
     return ((name, str(value)) for name, value in facts.items() if value)
 
