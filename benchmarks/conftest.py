@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+
 from harness import Race, duration, predictions, zipf_ids
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
@@ -28,7 +29,7 @@ def race(benchmark):
 
 @pytest.fixture(scope="session")
 def parquet_folder():
-    """`parquet_folder(rows)`: columns y, s and g, 200 text cohorts of Zipf sizes. Kept for reuse."""
+    """`parquet_folder(rows)`: columns y, s and g, 200 text cohorts of Zipf sizes. It is kept."""
 
     def folder_of(rows, rows_per_file=10_000_000):
         folder = Path(tempfile.gettempdir()) / f"scoresweep-benchmark-{rows}"

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from harness import SCORESWEEP, duration, predictions, run_process, timed
 
 import scoresweep as ss
+from harness import SCORESWEEP, duration, predictions, run_process, timed
 from scoresweep.simulate import fraud_scores
 
 ONE = {"label": "is_fraud", "score": "champion", "by": "country"}

@@ -5,10 +5,10 @@ import sys
 import numpy as np
 import polars as pl
 import pytest
-from harness import SCORESWEEP, close, predictions, run_process
-from peers import auc_peers
 
 import scoresweep as ss
+from harness import SCORESWEEP, close, predictions, run_process
+from peers import auc_peers
 
 ROWS = 5_000_000
 

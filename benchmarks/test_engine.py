@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from harness import SCORESWEEP, close, predictions, run_process, zipf_ids
-from peers import auc_peers, polars_auc_by
 from sklearn.metrics import roc_auc_score
 
 import scoresweep as ss
+from harness import SCORESWEEP, close, predictions, run_process, zipf_ids
+from peers import auc_peers, polars_auc_by
 
 ROWS = 10_000_000
 

@@ -1,6 +1,7 @@
 """Inputs large enough for score ranges, threads, blocks and waves, against scikit-learn."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,7 @@ from sklearn import metrics
 
 import scoresweep as ss
 from scoresweep.executors import threads
+from scoresweep.executors.condensing import count_in_table
 from scoresweep.executors.loading import load
 from scoresweep.options import read_options
 
@@ -26,6 +28,8 @@ SHAPES = {
     "periodic": lambda z, r: np.arange(len(z)) % 64 + z * 1e-3,
     "cluster": lambda z, r: np.concatenate([0.5 + z[6:] * 1e-11, [0.501] * 3, [-1e300] * 3]),
     "one value": lambda z, r: np.where(r.random(len(z)) < 0.99, 0.25, z),
+    "hard predictions": lambda z, r: (z > 1).astype(np.int64),
+    "constant": lambda z, r: np.zeros(len(z), np.float32),
     "all magnitudes": lambda z, r: np.sign(z) * 10 ** r.uniform(-300, 300, len(z)),
 }
 
@@ -96,7 +100,8 @@ def test_order_chunks_threads_and_waves_change_nothing(verb, shape, monkeypatch)
 @pytest.mark.parametrize("entries", [0, 64])
 def test_a_hash_table_that_overflows_loses_no_row(entries, monkeypatch):
     frame = predictions("deciles", cohorts=9).with_columns(c=pl.col("w").ceil())
-    monkeypatch.setattr(threads, "table_size", lambda sample: entries)
+    condenser = partial(count_in_table, entries) if entries else None
+    monkeypatch.setattr(threads, "choose_condenser", lambda sample: condenser)
     curve = ss.curve(frame.head(40_000), label="y", score="s", by="g", count="c")
     counted = frame.head(40_000).group_by("g", "s").agg(pl.sum("c")).sort("g", -pl.col("s"))
     expected = counted.select(pl.col("c").cum_sum().over("g")).to_series()

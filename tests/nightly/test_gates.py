@@ -89,15 +89,13 @@ def test_a_vanished_cohort_is_listed(night, caught, mode, passed):
     assert "vanished since run 2025-01-01: 'b'" in (done.folder / "summary.md").read_text()
 
 
-@pytest.mark.parametrize(
-    ("check", "more"), [("n >= -33%", PREVIOUS + "\nrelative = true"), ("positives >= 1", "")]
-)
-def test_a_gate_on_volume_counts_a_vanished_cohort_as_empty(night, caught, check, more):
-    job = BY + gate(check, "pass", more)
+@pytest.mark.parametrize("mode", ["estimate", "fail"])
+def test_a_gate_on_volume_fails_a_vanished_cohort_only_if_asked(night, caught, mode):
+    job = BY + gate("n >= 1", mode)
     night(job, caught(a=(9, 10), b=(9, 10)))
     done = night(job, caught(a=(9, 10)), "2025-01-02", report=True)
-    assert done.gates.select("g", "value", "verdict").rows()[1:] == [("b", 0, "fail")]
-    assert ("-100.0%" in (done.folder / "junit.xml").read_text()) == bool(more)
+    assert done.gates.select("g", "verdict").rows() == [("a", "pass"), ("b", "inconclusive")]
+    assert done.passed == (mode == "estimate")
 
 
 def test_withholding_is_mentioned_once_and_only_where_the_files_do_it(night, caught, caplog):

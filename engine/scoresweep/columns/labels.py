@@ -19,6 +19,7 @@ _OBVIOUS_PAIRS = ({"1", "0"}, {"1", "-1"}, {"yes", "no"})
 _OBVIOUS_POSITIVES = frozenset({"1", "yes"})
 _BLANK = frozenset({"", "nan"})
 _NOT_KNOWN = frozenset({"na", "n/a", "#n/a", "null"})
+_ZERO, _ONE = (pl.Series([byte], dtype=pl.UInt8) for byte in (0, 1))
 MOST_CLASSES = 100_000
 
 
@@ -72,7 +73,7 @@ class LabelReader:
             or "1" not in self.positives[0]
         ):
             return None
-        values = labels.to_numpy()
+        values = _unpacked(labels) if labels.dtype == pl.Boolean else labels.to_numpy()
         is_one = values if values.dtype == bool else values == 1
         ones = int(np.count_nonzero(is_one))
         if is_one is not values and ones != np.count_nonzero(values):
@@ -90,7 +91,7 @@ class LabelReader:
                 np.array([name in wanted for name in classes], bool)
             ).drop_nulls()
             hits = labels == chosen if len(chosen) == 1 else labels.is_in(chosen.implode())
-            return hits.fill_null("" in wanted).to_numpy()
+            return _unpacked(hits.fill_null("" in wanted))
 
         missing = rows_of(self.unknown) if self.unknown.intersection(classes) else None
         known = zip(values, sizes, classes, strict=True)
@@ -144,6 +145,11 @@ class LabelReader:
                 f"Label column {self.name!r} has more than {MOST_CLASSES:,} distinct values. "
                 "Are `label` and `score` the wrong way round?"
             )
+
+
+def _unpacked(flags: pl.Series) -> Array:
+    """Bits as bytes. Choosing between two constants is many times faster than `to_numpy`."""
+    return _ONE.zip_with(flags, _ZERO).to_numpy().view(bool)
 
 
 def is_multiclass(options: Options) -> bool:

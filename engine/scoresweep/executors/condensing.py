@@ -1,35 +1,65 @@
 """Replacing heavily tied rows by counted ones, which leaves next to nothing to sort."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from scoresweep.executors.ranges import Sample
-from scoresweep.executors.rows import Rows
-from scoresweep.kernels.condensing import count_equal_rows
+from scoresweep.executors.rows import Rows, join_rows
+from scoresweep.kernels.compiling import Array
+from scoresweep.kernels.condensing import count_equal_rows, set_aside_two
 from scoresweep.kernels.keys import scores_of
 from scoresweep.kernels.locating import TILE
 
 MOST_DISTINCT = 1 << 16  # a table for more would leave the cache
 ROWS_PER_DISTINCT = 32  # with fewer, filling the table costs more than it saves
+MOSTLY = 0.95  # hard predictions, or scores that are nearly all zero
 _FEW_ENTRIES = 1 << 12
 
 
-def table_size(sample: Sample) -> int:
-    """How many entries a table for these rows should have, or 0 if they are not worth one."""
+Condenser = Callable[[list[Rows]], list[Rows]]
+
+
+def choose_condenser(sample: Sample) -> Condenser | None:
+    """A way to count equal rows, if the sample has enough of them to make that worthwhile."""
     rows = sample.rows
     if rows.channels.size > 1:
-        return 0
+        return None
     pairs = sample.keys if rows.cohort is None else sample.keys * np.uint64(1_000_003) + rows.cohort
-    sizes = np.unique(pairs, return_counts=True)[1]
+    values, sizes = np.unique(pairs, return_counts=True)
+    if rows.cohort is None and rows.repeats is None:
+        commonest = np.argsort(sizes)[[-1, -min(2, len(sizes))]]
+        if sizes[list(set(commonest))].sum() >= MOSTLY * rows.size:
+            common = scores_of(values[commonest], rows.score.dtype != np.int64)
+            return partial(count_two_scores, common.astype(rows.score.dtype))
     once, twice = np.count_nonzero(sizes == 1), np.count_nonzero(sizes == 2)
     # Chao's estimate of the values that the sample missed.
     distinct = len(sizes) + min(once * once / (2 * twice + 1e-9), once / sample.share)
     few = distinct <= min(MOST_DISTINCT, rows.size / sample.share / ROWS_PER_DISTINCT)
     if not (few or once * ROWS_PER_DISTINCT <= rows.size):
-        return 0
-    return 1 << int(min(16 * distinct + 1024, 4 * MOST_DISTINCT - 1)).bit_length()
+        return None
+    room = int(min(16 * distinct + 1024, 4 * MOST_DISTINCT - 1))
+    return partial(count_in_table, 1 << room.bit_length())
 
 
-def condense(chunks: list[Rows], entries: int) -> list[Rows]:
+def count_two_scores(common: Array, chunks: list[Rows]) -> list[Rows]:
+    """The same rows with counts, where nearly all have one of the two `common` scores."""
+    counts, flags = np.zeros((2, 2), np.int64), np.zeros(TILE, np.uint8)
+    room = max(rows.size for rows in chunks)
+    scores, labels = np.empty(room, common.dtype), np.empty(room, np.uint8)
+    parts = []
+    for rows in chunks:
+        words = flags.view(np.uint64)
+        others = set_aside_two(*rows[:2], common, counts, words, flags, scores, labels)
+        ones = np.ones(others, np.int64)
+        parts.append(Rows(scores[:others].copy(), labels[:others].copy(), repeats=ones))
+    which, label = np.nonzero(counts)
+    counted = Rows(common[which], label.astype(np.uint8), repeats=counts[which, label])
+    return [join_rows([*parts, counted])]
+
+
+def count_in_table(entries: int, chunks: list[Rows]) -> list[Rows]:
     """The same rows with counts. A table that fills up is emptied and used again."""
     keys, tags = np.zeros(entries, np.uint64), np.zeros(entries, np.uint32)
     counts = np.zeros((entries, 2, 4 if entries <= _FEW_ENTRIES else 1), np.int64)

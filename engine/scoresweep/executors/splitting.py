@@ -95,7 +95,7 @@ class Surroundings:
         every_score: bool,
         cores: int,
     ) -> Iterator[Part]:
-        """Sweep a bucket's rows, whose cohorts are numbered from its first, or None if it has one."""
+        """Sweep a bucket's rows, with cohorts numbered from its first (None if it has one)."""
         first, last = self.split.cohort_bounds[bucket : bucket + 2]
         above, below = np.zeros((2, len(self.totals), last - first + 1, 2))
         above[:, 0], below[:, -1] = self._above[:, bucket], self._below[:, bucket]

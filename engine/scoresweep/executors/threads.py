@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scoresweep.executors.condensing import condense, table_size
+from scoresweep.executors.condensing import MOST_DISTINCT, choose_condenser
 from scoresweep.executors.ranges import Plan, draw_sample, plan_ranges
 from scoresweep.executors.rows import Channels, Rows, deal
 from scoresweep.executors.steps import Part, Ranking, Steps, Sweep
@@ -39,9 +39,8 @@ def sweep(
 ) -> Sweep[Part]:
     """Find the steps of every cohort's curve, and call `reduce` on each block of them."""
     sample = draw_sample(chunks)
-    if sample is not None and (entries := table_size(sample)):
-        lanes = _lanes(chunks, entries, threads)
-        counted = run_in_threads(lambda lane: condense(lane, entries), lanes, threads)
+    if sample is not None and (condense := choose_condenser(sample)):
+        counted = run_in_threads(condense, _lanes(chunks, MOST_DISTINCT, threads), threads)
         chunks = [rows for lane in counted for rows in lane]
         sample = draw_sample(chunks)
     plan = plan_ranges(sample, cohorts, every_score)

@@ -50,8 +50,6 @@ class Court:
         at_threshold = gate.asked is not None and gate.asked.at_threshold
         chosen = _chosen(figures, gate, at_threshold)
         rows = _shaped(_explained(figures[chosen], gate), gate, at_threshold)
-        if gate.asked is None:  # what a vanished cohort counts is known: nothing
-            rows = self._with_vanished(gate, score, rows, value=pl.lit(0.0))
         if gate.against == BASELINE:
             trial = self._against_baseline(gate, score, rows, chosen)
         elif gate.run is not None:
@@ -131,10 +129,8 @@ class Court:
         bounds = partial(_change_bounds, gate, then, asked_then)
         return Trial(gate.check, gate.on_inconclusive, rows, bounds)
 
-    def _with_vanished(
-        self, gate: Gate, score: str, rows: pl.DataFrame, **known: pl.Expr
-    ) -> pl.DataFrame:
-        """Add the cohorts of the earlier run that this one lacks, with what is `known` of them."""
+    def _with_vanished(self, gate: Gate, score: str, rows: pl.DataFrame) -> pl.DataFrame:
+        """Add the cohorts of the earlier run that this one lacks."""
         run = self.earlier.get(gate.run or PREVIOUS)
         then = run.part(gate.grouping, score) if run and gate.grouping else None
         if run is None or then is None or has_moving_bins(gate.grouping, self.options):
@@ -145,7 +141,7 @@ class Court:
         if gone.is_empty():
             return rows
         note = pl.lit(f"{VANISHED} {run.run_id}")
-        return stack_results([rows, gone.with_columns(n=pl.lit(0, pl.Int64), note=note, **known)])
+        return stack_results([rows, gone.with_columns(n=pl.lit(0, pl.Int64), note=note)])
 
 
 def _is_noisy(gate: Gate) -> bool:

@@ -12,7 +12,6 @@ from scoresweep.errors import InputError, listing
 from scoresweep.kernels.sums import TOLERANCE
 from scoresweep.measuring.notes import appended
 from scoresweep.measuring.unjudged import NOTHING_JUDGED
-from scoresweep.measuring.unjudged import is_unjudged as is_unjudged
 from scoresweep.options import Options
 from scoresweep.statistics.arrays import Interval
 

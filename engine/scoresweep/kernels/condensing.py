@@ -56,3 +56,41 @@ def count_equal_rows(
                 cell += U(2) * copies * (entry - entries[i])
             counts[cell] += 1 if count is None else count[U(start + i)]
     return len(scores)
+
+
+@kernel
+def set_aside_two(
+    scores: Array,
+    labels: Array,
+    common: Array,
+    counts: Array,
+    words: Array,
+    is_other: Array,
+    other_scores: Array,
+    other_labels: Array,
+) -> int:
+    """Count the rows of two common scores in `counts[score, label]`, and copy out the others.
+
+    `is_other` is scratch for a tile, and `words` the same bytes read eight at a time.
+    """
+    first, second, others = common[0], common[1], U(0)
+    for start in range(0, len(scores), TILE):
+        tile, tile_labels = scores[start : start + TILE], labels[start:]
+        firsts = first_positives = seconds = second_positives = 0
+        for i in range(len(tile)):
+            is_first, is_positive = tile[i] == first, tile_labels[i] != 0
+            is_second = (tile[i] == second) & ~is_first
+            firsts, first_positives = firsts + is_first, first_positives + (is_first & is_positive)
+            seconds += is_second
+            second_positives += is_second & is_positive
+            is_other[i] = ~(is_first | is_second)
+        counts[0, 0] += firsts - first_positives
+        counts[0, 1] += first_positives
+        counts[1, 0] += seconds - second_positives
+        counts[1, 1] += second_positives
+        for word in range((len(tile) + 7) // 8 if firsts + seconds < len(tile) else 0):
+            if words[word]:
+                for i in range(8 * word, min(8 * word + 8, len(tile))):
+                    other_scores[others], other_labels[others] = tile[U(i)], tile_labels[U(i)]
+                    others += U(is_other[U(i)])
+    return others

@@ -10,8 +10,10 @@ from scoresweep.kernels.compiling import Array
 from scoresweep.measuring.thresholds import Thresholds
 from scoresweep.metrics.gathering import as_evidence, gather_needs
 from scoresweep.metrics.needs import Columns
-from scoresweep.metrics.registry import Asked
+from scoresweep.metrics.registry import USER_METRICS, Asked
 from scoresweep.options import Grouping
+
+_latest: list[tuple[object, list[pl.Expr]]] = [(None, [])]
 
 
 def gather_evidence(
@@ -40,4 +42,11 @@ def gather_evidence(
 
 def with_values(evidence: pl.DataFrame, asked: Sequence[Asked]) -> pl.DataFrame:
     """Add a column for each metric."""
-    return evidence.with_columns(each.expression() for each in asked)
+    # Building the expressions takes a fifth of a small call, and callers repeat themselves.
+    key = [(each.name, each.metric, each.options.spelled) for each in asked]
+    built_for, expressions = _latest[0]
+    if key != built_for:
+        expressions = [each.expression() for each in asked]
+        if USER_METRICS.isdisjoint(each.metric.name for each in asked):  # those may keep state
+            _latest[0] = key, expressions
+    return evidence.with_columns(expressions)

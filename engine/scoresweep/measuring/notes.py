@@ -16,9 +16,12 @@ def with_notes(figures: pl.DataFrame, asked: Sequence[Asked]) -> pl.DataFrame:
     choices: list[tuple[str, tuple[Reason, ...]]] = []
     picks: list[pl.Expr] = []
     for each in asked:
+        has_nulls = figures.get_column(each.name).has_nulls()
+        if not (has_nulls or each.metric.remarks):
+            continue
         is_null = pl.nth(figures.get_column_index(each.name)).is_null()
         candidates = [((remark,), ~is_null) for remark in each.metric.remarks]
-        if figures[each.name].has_nulls():
+        if has_nulls:
             candidates.append(((*each.metric.undefined_when, _FALLBACK), is_null))  # type: ignore[arg-type]
         for reasons, condition in candidates:
             applying = [

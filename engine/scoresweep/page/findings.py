@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from scoresweep.errors import counted
-from scoresweep.gating.verdicts import is_unjudged
+from scoresweep.measuring.unjudged import is_unjudged
 from scoresweep.options import Options
 from scoresweep.output.cohort_names import name_cohorts
 from scoresweep.page.gathering import Cohorts, Model

@@ -1,6 +1,6 @@
 """How good is each model, overall and per cohort?"""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Unpack
 
 import polars as pl
@@ -77,13 +77,13 @@ def ask_to_evaluate(metrics: Names | None, at: Thresholds | None, options: Optio
 
 def warn_of_unread(asked: Sequence[Asked], options: Options) -> None:
     """Say so when an input to some metric was given, but that metric was not asked for."""
-    readers = {
-        "costs": ("cost", any(each.name == "cost" for each in asked)),
-        "amount": ("amount_recall", any(map(reads_amounts, asked))),
-        "unit": ("gauc", any(map(rests_on_units, asked))),
+    readers: dict[str, tuple[str, Callable[[Asked], bool]]] = {
+        "costs": ("cost", lambda each: each.name == "cost"),
+        "amount": ("amount_recall", reads_amounts),
+        "unit": ("gauc", rests_on_units),
     }
-    for option, (metric, is_read) in readers.items():
-        if getattr(options, option) is not None and not is_read:
+    for option, (metric, reads) in readers.items():
+        if getattr(options, option) is not None and not any(map(reads, asked)):
             log.warning("No metric reads `%s`. To use it, add %s to `metrics`.", option, metric)
 
 
