@@ -8,14 +8,13 @@ import numpy as np
 from scoresweep.executors.ranges import Sample
 from scoresweep.executors.rows import Rows, join_rows
 from scoresweep.kernels.compiling import Array
-from scoresweep.kernels.condensing import count_equal_rows, set_aside_two
+from scoresweep.kernels.condensing import COUNTS, ENTRY, KEY, TAG, count_equal_rows, set_aside_two
 from scoresweep.kernels.keys import scores_of
 from scoresweep.kernels.locating import TILE
 
 MOST_DISTINCT = 1 << 16  # a table for more would leave the cache
 ROWS_PER_DISTINCT = 32  # with fewer, filling the table costs more than it saves
 MOSTLY = 0.95  # hard predictions, or scores that are nearly all zero
-_FEW_ENTRIES = 1 << 12
 
 
 Condenser = Callable[[list[Rows]], list[Rows]]
@@ -39,7 +38,7 @@ def choose_condenser(sample: Sample) -> Condenser | None:
     few = distinct <= min(MOST_DISTINCT, rows.size / sample.share / ROWS_PER_DISTINCT)
     if not (few or once * ROWS_PER_DISTINCT <= rows.size):
         return None
-    room = int(min(16 * distinct + 1024, 4 * MOST_DISTINCT - 1))
+    room = int(min(8 * distinct + 2048, 4 * MOST_DISTINCT - 1))
     return partial(count_in_table, 1 << room.bit_length())
 
 
@@ -61,27 +60,23 @@ def count_two_scores(common: Array, chunks: list[Rows]) -> list[Rows]:
 
 def count_in_table(entries: int, chunks: list[Rows]) -> list[Rows]:
     """The same rows with counts. A table that fills up is emptied and used again."""
-    keys, tags = np.zeros(entries, np.uint64), np.zeros(entries, np.uint32)
-    counts = np.zeros((entries, 2, 4 if entries <= _FEW_ENTRIES else 1), np.int64)
-    scratch, of_floats = np.empty((3, TILE), np.uint64), chunks[0].score.dtype != np.int64
+    table, scratch = np.zeros((entries, ENTRY), np.uint64), np.empty((2, TILE), np.uint64)
 
     def emptied() -> Rows:
-        used = np.flatnonzero(tags != 0)
-        sizes = counts[used].sum(axis=2)
-        at, label = np.nonzero(sizes)
-        cohort = None if chunks[0].cohort is None else tags[used[at]] - 1
-        scores = scores_of(keys[used[at]], of_floats)
-        tags[used] = counts[used] = 0
-        return Rows(scores, label.astype(np.uint8), cohort, None, sizes[at, label]).take(
-            slice(None)
-        )
+        used = table[np.flatnonzero(table[:, TAG] != 0)]
+        at, label = np.nonzero(used[:, COUNTS:])
+        scores = scores_of(used[at, KEY], chunks[0].score.dtype != np.int64)
+        cohort = None if chunks[0].cohort is None else used[at, TAG].astype(np.uint32) - 1
+        repeats = used[at, COUNTS + label].astype(np.int64)
+        return Rows(scores, label.astype(np.uint8), cohort, None, repeats).take(slice(None))
 
     condensed = []
     for rows in chunks:
         while True:
-            taken = count_equal_rows(*rows[:3], rows.repeats, scratch, keys, tags, counts.ravel())
+            taken = count_equal_rows(*rows[:3], rows.repeats, scratch, table.ravel())
             if taken == rows.size:
                 break
             condensed.append(emptied())
+            table[:] = 0
             rows = rows.take(slice(taken, None))
     return [*condensed, emptied()]

@@ -281,7 +281,8 @@ def _roughly_distinct(parts: list[pl.Series]) -> int:
 
 def _slices(frame: pl.DataFrame, threads: int) -> list[pl.DataFrame]:
     """Views that threads can share out evenly, and that cross no seam between large buffers."""
-    size = min(ROWS_PER_CHUNK, max(ROWS_PER_THREAD, -(-len(frame) // (4 * threads))))
+    rounds = -(-len(frame) // (ROWS_PER_CHUNK * threads)) or 1
+    size = max(ROWS_PER_THREAD, -(-len(frame) // (rounds * threads)))
     if len(frame) < 2 * ROWS_PER_THREAD:
         return [frame]
     slices, start = [], 0

@@ -17,7 +17,7 @@ from scoresweep.kernels.partition import CROWDED, QUANTILE_BITS, Ranges, find_sl
 PIVOTS_PER_RANGE = 4096  # their table and counters stay in the L2 cache
 ROWS_PER_PIVOT = 16  # looking up this many rows costs about as much as sorting one
 MOST_RANGES = 2048  # scattering to more places than this misses the cache on every row
-SAMPLE_SIZE = 1 << 14
+SAMPLE_SIZE = 1 << 13
 _MOST_SPLITTERS = (1 << QUANTILE_BITS) - 1
 _BUCKETS = 1 << 14
 _GOLDEN = 0.6180339887498949
@@ -71,7 +71,7 @@ def draw_sample(chunks: Sequence[Rows]) -> Sample | None:
     rows = sum(chunk.size for chunk in chunks)
     if rows <= 8 * PIVOTS_PER_RANGE:
         return None
-    share = min(max(SAMPLE_SIZE / rows, 1 / 2048), 1 / 64)
+    share = min(max(SAMPLE_SIZE / rows, 1 / 1024), 1 / 64)
     drawn = sample_rows(chunks, share)
     return Sample(drawn, keys_of(drawn.score), share) if drawn.size else None
 

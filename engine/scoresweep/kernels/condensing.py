@@ -6,18 +6,21 @@ from scoresweep.kernels.locating import TILE
 
 MOST_PROBES = 32
 _MIX = U(0x9E37_79B9_7F4A_7C15)
+# An entry is four words, which share a cache line: a key, a tag (its cohort plus one, or 0 while
+# the entry is free), and the counts of its negatives and positives.
+KEY, TAG, COUNTS, ENTRY = 0, 1, 2, 4
 
 
 @kernel
-def _probe(key: int, tag: int, entry: int, values: Array, tags: Array) -> int:
-    """The entry that holds the key or now takes it, or one past the last if none is near."""
+def _probe(key: int, tag: int, at: int, table: Array) -> int:
+    """The entry that holds the key or now takes it, or one past the end if none is near."""
     for _ in range(MOST_PROBES):
-        if tags[entry] == 0:
-            values[entry], tags[entry] = key, tag
-        if values[entry] == key and tags[entry] == tag:
-            return entry
-        entry = (entry + U(1)) & U(len(tags) - 1)
-    return U(len(tags))
+        if table[at + U(TAG)] == 0:
+            table[at + U(KEY)], table[at + U(TAG)] = key, tag
+        if table[at + U(KEY)] == key and table[at + U(TAG)] == tag:
+            return at
+        at = (at + U(ENTRY)) & U(len(table) - 1)
+    return U(len(table))
 
 
 @kernel
@@ -27,34 +30,26 @@ def count_equal_rows(
     cohorts: Array | None,
     count: Array | None,
     scratch: Array,
-    values: Array,
-    tags: Array,
-    counts: Array,
+    table: Array,
 ) -> int:
-    """Add rows to the counter (entry, label, copy) until the table is too full, and say how many.
-
-    An entry holds a key and a tag: its cohort plus one, or 0 while it is free. Equal rows take
-    turns among the copies of their counter, so that none waits for the one before. The numbers of
-    entries and of copies are powers of two.
-    """
-    mask, copies = U(len(tags) - 1), U(len(counts) // (2 * len(tags)))
-    keys, entries, cells = scratch[0], scratch[1], scratch[2]
+    """Add rows to a table of 2**k entries until it is too full, and say how many were added."""
+    mask = U(len(table) - ENTRY)
+    keys, starts = scratch[0], scratch[1]
     for start in range(0, len(scores), TILE):
         tile, tile_labels = scores[start : start + TILE], labels[start:]
         for i in range(len(tile)):
             keys[i] = key_of(tile[i])
             mixed = keys[i] + (U(0) if cohorts is None else U(cohorts[U(start + i)]) * _MIX)
-            entries[i] = ((mixed ^ (mixed >> U(32))) * _MIX >> U(44)) & mask
-            cells[i] = (U(2) * entries[i] + U(tile_labels[i])) * copies + (U(i) & (copies - U(1)))
+            starts[i] = ((mixed ^ (mixed >> U(32))) * _MIX >> U(42)) & mask
         for i in range(len(tile)):
-            key, entry, cell = keys[i], entries[i], cells[i]
+            key, at = keys[i], starts[i]
             tag = U(1 if cohorts is None else cohorts[U(start + i)] + 1)
-            if values[entry] != key or tags[entry] != tag:
-                entry = _probe(key, tag, entry, values, tags)
-                if entry > mask:
+            if table[at + U(KEY)] != key or table[at + U(TAG)] != tag:
+                at = _probe(key, tag, at, table)
+                if at > mask:
                     return start + i
-                cell += U(2) * copies * (entry - entries[i])
-            counts[cell] += 1 if count is None else count[U(start + i)]
+            rows = 1 if count is None else count[U(start + i)]
+            table[at + U(COUNTS) + U(tile_labels[i])] += U(rows)
     return len(scores)
 
 
