@@ -145,16 +145,16 @@ def in_threads(
         for item in items:
             pending.append(pool.submit(work, item))
             if len(pending) > 2 * threads:
-                yield _result(pending.popleft())
+                yield awaited(pending.popleft())
         while pending:
-            yield _result(pending.popleft())
+            yield awaited(pending.popleft())
     finally:
         # An interrupt must not wait for a compile, and queued work is of no further use.
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _result(future: Future[Result]) -> Result:
-    # Polars' signal handler makes a wait without a timeout sleep through Ctrl-C.
+def awaited(future: Future[Result]) -> Result:
+    """Its result. Polars' signal handler makes a wait without a timeout sleep through Ctrl-C."""
     while not future.done():
         with suppress(TimeoutError):
             future.exception(_SECONDS_BETWEEN_LOOKS)

@@ -2,6 +2,7 @@ import io
 import os
 import sys
 import threading
+import time
 from datetime import datetime
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -62,6 +63,30 @@ def test_a_pipe_from_the_shell():
     os.close(sink)
     assert values(f"/dev/fd/{source}", score="s") == values(f"/dev/fd/{source}", score="s") == [0.5]
     os.close(source)
+
+
+def test_a_buffer_that_is_filled_again_gives_its_new_rows():
+    buffer = io.BytesIO()
+    for score in (0.5, 0.25):
+        buffer.truncate(buffer.seek(0))
+        pl.DataFrame({"s": [score]}).write_parquet(buffer)
+        buffer.seek(0)
+        assert values(buffer, score="s") == values(buffer, score="s") == [score]
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="no pipes with a path here")
+def test_a_named_pipe_gives_the_rows_of_its_next_writer(tmp_path):
+    os.mkfifo(pipe := tmp_path / "scores.csv")
+    for score in (0.5, 0.25):
+        writer = threading.Thread(target=pipe.write_text, args=[f"s\n{score}\n"], daemon=True)
+        writer.start()
+        time.sleep(0.5)  # nothing shows when a writer has begun to wait
+        assert values(pipe, score="s") == values(pipe, score="s") == [score]
+
+
+def test_a_stream_needs_a_usable_temp_dir(tmp_path):
+    with pytest.raises(InputError, match=r"Cannot use .*absent for temporary files"):
+        values(io.StringIO("s\n0.5\n"), score="s", temp_dir=tmp_path / "absent")
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "csv"])

@@ -85,3 +85,17 @@ def test_password_needs_no_escaping_and_is_not_in_the_origin(warehouse):
     table = open_table(address, REQUEST, Options(query="SELECT 1 AS s"))
     assert table.rows.item() == 1
     assert table.origin == f"the query of {warehouse.address.replace(f'ada:{PASSWORD}', 'odd:***')}"
+
+
+@pytest.mark.parametrize(
+    "address", ["host=db.example user=ada password=hunter2", "Server=db.example;Pwd=hunter2?"]
+)
+def test_a_connection_string_taken_for_a_path(address):
+    with pytest.raises(InputError, match=r"(?i)no file") as refusal:
+        open_table(address, REQUEST, Options())
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_a_setting_is_not_harmless_for_part_of_a_word():
+    options = Options(storage_options={"warehouse_key": "hunter2", "azure_use_cli": "true"})
+    assert redact("hunter2 is not true", options) == "*** is not true"

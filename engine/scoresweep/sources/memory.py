@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from scoresweep.errors import InputError
+from scoresweep.sources.libraries import is_instance
 from scoresweep.sources.names import require_once
 
 
@@ -26,29 +27,24 @@ def hold(data: Any) -> Held | None:
     if isinstance(data, Mapping):
         keys = {str(key): key for key in data}
         return Held(keys, lambda names: {name: _series(name, data[keys[name]]) for name in names})
-    if _is(data, "pandas", "DataFrame"):
+    if is_instance(data, "pandas", "DataFrame"):
         return _pandas(data)
-    if _is(data, "duckdb", "DuckDBPyRelation"):
+    if is_instance(data, "duckdb", "DuckDBPyRelation"):
         return Held(data.columns, lambda names: _duckdb(data, names))
-    if _is(data, "pyarrow.dataset", "Dataset"):
+    if is_instance(data, "pyarrow.dataset", "Dataset"):
         return Held(data.schema.names, lambda names: _from_arrow(data.to_table(list(names))))
-    if _is(data, "numpy", "ndarray") and data.dtype.names:
+    if is_instance(data, "numpy", "ndarray") and data.dtype.names:
         return hold({name: data[name] for name in data.dtype.names})
-    if _is(data, "pyspark.sql", "DataFrame"):  # as an Arrow stream, it would all come here
+    if is_instance(data, "pyspark.sql", "DataFrame"):  # as an Arrow stream, it would all come here
         raise InputError("A Spark DataFrame cannot be used here. If it is small, pass `toArrow()`.")
     if hasattr(data, "__arrow_c_stream__") and not _is_one_column(data):
         return _arrow(data)
     return None
 
 
-def _is(data: Any, module: str, name: str) -> bool:
-    # A library that was never imported cannot have made the data.
-    return isinstance(data, getattr(sys.modules.get(module), name, ()))
-
-
 def _is_one_column(data: Any) -> bool:
     kinds = (("polars", "Series"), ("pandas", "Series"), ("pyarrow", "ChunkedArray"))
-    return any(_is(data, *kind) for kind in kinds)
+    return any(is_instance(data, *kind) for kind in kinds)
 
 
 def _series(name: str, values: Any) -> pl.Series:
@@ -68,17 +64,17 @@ def _series(name: str, values: Any) -> pl.Series:
 
 
 def _convert(values: Any) -> pl.Series:
-    if _is(values, "pandas", "Series") or _is(values, "pandas", "Index"):
+    if is_instance(values, "pandas", "Series") or is_instance(values, "pandas", "Index"):
         if _is_ranges(getattr(values.dtype, "categories", values).dtype):
             return _named_ranges(values)
-        if not _is(values.dtype, "numpy", "dtype"):
+        if not is_instance(values.dtype, "numpy", "dtype"):
             return pl.Series(pl.from_pandas(values))
         values = values.to_numpy()
-    if _is(values, "numpy.ma", "MaskedArray") and values.ndim == 1:
+    if is_instance(values, "numpy.ma", "MaskedArray") and values.ndim == 1:
         return _convert(values.data).set(
             pl.Series(sys.modules["numpy.ma"].getmaskarray(values)), None
         )
-    if _is(values, "numpy", "ndarray"):
+    if is_instance(values, "numpy", "ndarray"):
         if values.dtype.kind == "O":
             return _from_objects(values.tolist())
         if values.dtype.kind == "M" and values.dtype.name[-3:] not in ("ms]", "us]", "ns]", "[D]"):
@@ -92,7 +88,9 @@ def _convert(values: Any) -> pl.Series:
 
 
 def _is_ranges(dtype: Any) -> bool:
-    return _is(dtype, "pandas", "IntervalDtype") or _is(dtype, "pandas", "PeriodDtype")
+    return is_instance(dtype, "pandas", "IntervalDtype") or is_instance(
+        dtype, "pandas", "PeriodDtype"
+    )
 
 
 def _named_ranges(values: Any) -> pl.Series:

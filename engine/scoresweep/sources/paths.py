@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import IO, Any
 from urllib.parse import unquote, urlsplit
 
-import polars as pl
-
 from scoresweep.errors import InputError, listing, suggestion
 from scoresweep.options import Options
 from scoresweep.progress import log
+from scoresweep.sources.stores import WILDCARD, list_remote
 from scoresweep.sources.streams import copy_of_pipe, copy_of_stream
 from scoresweep.sources.warehouse.secrets import redact
 
@@ -47,7 +46,6 @@ _NOT_DATA = (
 )
 _WORKBOOKS = ("xlsx", "xlsm", "xls", "ods")
 _URI = re.compile(r"[a-zA-Z][a-zA-Z0-9+]+://")
-_PATTERN = re.compile(r"[*?\[]")
 
 
 @dataclass(frozen=True)
@@ -162,16 +160,18 @@ def _expand(item: Any, chosen: str | None, options: Options) -> list[File]:
 
 
 def _not_found(path: Path, item: str) -> str:
-    if _PATTERN.search(item):
-        return f"No file matches {item!r}."
+    shown = redact(item)  # it may be a database's connection string
+    if WILDCARD.search(item):
+        return f"No file matches {shown!r}."
     nearby = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
     advice = suggestion(path.name, nearby)
-    return f"There is no file or folder {item!r}. {advice if 'mean' in advice[:12] else ''}".strip()
+    hint = f" {advice}" if advice.startswith("Did you mean") else ""
+    return f"There is no file or folder {shown!r}.{hint}"
 
 
 def _root(pattern: str) -> str:
     """The folders that come before the first wildcard."""
-    fixed = _PATTERN.split(pattern)[0]
+    fixed = WILDCARD.split(pattern)[0]
     return fixed[: max(fixed.rfind("/"), fixed.rfind(os.sep)) + 1]
 
 
@@ -196,30 +196,18 @@ def _walk(path: str) -> Iterator[File]:
 
 def _expand_uri(uri: str, name: str, chosen: str | None, options: Options) -> list[File]:
     file = File(uri, name)
-    is_pattern = bool(_PATTERN.search(uri))
+    is_pattern = bool(WILDCARD.search(uri))
     if uri.startswith("http") or (not is_pattern and file.suffix in FORMATS and uri[-1] != "/"):
         # Spark names folders scores.parquet too.
-        inside = [] if uri.startswith("http") else _list_remote(uri + "/**/*", options, quiet=True)
+        inside = [] if uri.startswith("http") else list_remote(uri + "/**/*", options, quiet=True)
         if not inside:
             return [_named(file, chosen)]
     pattern = uri if is_pattern else uri.rstrip("/") + "/**/*"
-    listed = _list_remote(pattern, options)
+    listed = list_remote(pattern, options)
     if not listed and not is_pattern:
         return [_named(file, chosen)]
     visible = (path for path in listed if not _is_hidden(path.removeprefix(_root(pattern))))
     return _data_files([File(path, printable(path, options)) for path in visible], name, chosen)
-
-
-def _list_remote(pattern: str, options: Options, *, quiet: bool = False) -> list[str]:
-    from polars.io._expand_paths import _expand_paths  # polars has no public way to list a store
-
-    storage = dict(options.storage_options or {}) or None
-    try:
-        return _expand_paths(pattern, storage_options=storage).collect().to_series().to_list()
-    except (OSError, pl.exceptions.PolarsError):
-        if quiet:  # the right to read a file need not include listing the folders around it
-            return []
-        raise
 
 
 def _named(file: File, chosen: str | None) -> File:

@@ -1,26 +1,33 @@
-"""Standard input, open files and pipes, as files that can be read again."""
+"""Standard input, open files and pipes, as files that can be read again.
 
+A stream can be read once, but a verb may open its data several times. So the latest copy serves
+for as long as the stream has nothing new to give.
+"""
+
+import os
 import sys
-import tempfile
 import weakref
 from pathlib import Path
 from typing import IO, Any
 
 from scoresweep.errors import InputError
 from scoresweep.options import Options
+from scoresweep.sources.temporary import nameless_file, temp_folder
 
-# A stream can be read once, but a verb may open its data several times.
-_spools: weakref.WeakKeyDictionary[Any, IO[bytes]] = weakref.WeakKeyDictionary()
+_streams: weakref.WeakKeyDictionary[Any, IO[bytes]] = weakref.WeakKeyDictionary()
 _pipes: dict[tuple[int, ...], IO[bytes]] = {}
 
 
-def spool(stream: Any, options: Options) -> IO[bytes]:
-    """A copy of `stream` in a file without a name, which no crash can leave behind."""
-    # Without a buffer, Python and polars agree on the position in the file.
-    copy = tempfile.TemporaryFile(dir=options.temp_dir, buffering=0)  # noqa: SIM115
+def copied(stream: Any, options: Options, earlier: IO[bytes] | None = None) -> IO[bytes]:
+    """The rest of `stream` in a temporary file, or the `earlier` copy if there is no rest."""
+    piece = stream.read(1 << 20)
+    if earlier is not None and not piece:
+        return earlier
+    copy = nameless_file(temp_folder(options.temp_dir))
     with open(copy.fileno(), "wb", closefd=False) as writer:
-        while piece := stream.read(1 << 20):
+        while piece:
             writer.write(piece.encode() if isinstance(piece, str) else piece)
+            piece = stream.read(1 << 20)
     copy.seek(0)
     return copy
 
@@ -30,9 +37,8 @@ def copy_of_stream(item: Any, options: Options) -> IO[bytes]:
     stream = getattr(sys.stdin, "buffer", sys.stdin) if item == "-" else item
     if stream is None or stream.isatty():
         raise InputError("Nothing is piped to standard input. Name a file, or pipe one in.")
-    if stream not in _spools:
-        _spools[stream] = spool(stream, options)
-    return _spools[stream]
+    _streams[stream] = copy = copied(stream, options, _streams.get(stream))
+    return copy
 
 
 def copy_of_pipe(pipe: Path, options: Options) -> IO[bytes]:
@@ -42,9 +48,15 @@ def copy_of_pipe(pipe: Path, options: Options) -> IO[bytes]:
         status = pipe.stat()
         return status.st_dev, status.st_ino, status.st_mtime_ns
 
-    if state() not in _pipes:
-        with pipe.open("rb") as stream:
-            copy = spool(stream, options)
-        _pipes[state()] = copy
-        return copy
-    return _pipes[state()]
+    earlier = _pipes.get(state())
+    with open(pipe, "rb", opener=None if earlier is None else _without_waiting) as stream:
+        copy = copied(stream, options, earlier)
+    _pipes[state()] = copy
+    return copy
+
+
+def _without_waiting(path: str, flags: int) -> int:
+    """Open a pipe, which reads as empty unless a writer is there already."""
+    descriptor = os.open(path, flags | os.O_NONBLOCK)
+    os.set_blocking(descriptor, True)
+    return descriptor

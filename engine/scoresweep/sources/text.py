@@ -13,7 +13,7 @@ from typing import IO, Any
 from scoresweep.errors import InputError
 from scoresweep.options import Options
 from scoresweep.sources.paths import File
-from scoresweep.sources.streams import spool
+from scoresweep.sources.streams import copied
 
 _GZIP, _ZSTD, _ZIP = b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"PK\x03\x04"
 _OPENERS: dict[bytes, Any] = {_GZIP: gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
@@ -37,7 +37,7 @@ def as_utf8(file: File, options: Options) -> File:
         return file
     try:
         with _open(file) as raw, io.TextIOWrapper(_unpacked(raw, start, file), encoding) as text:
-            return replace(file, source=spool(text, options))
+            return replace(file, source=copied(text, options))
     except LookupError:
         raise InputError(f"There is no `encoding` {encoding!r}. Try cp1252 or utf-16.") from None
     except UnicodeError:

@@ -1,17 +1,16 @@
 """Working on a Spark cluster. Importing this package, unlike its modules, needs no pyspark."""
 
-import sys
 from typing import Any
 
 from scoresweep.errors import InputError
 from scoresweep.executors.dataset import Dataset
 from scoresweep.options import Options
+from scoresweep.sources.libraries import is_instance
 from scoresweep.sources.table import Request, Table
 
 
 def is_spark_frame(data: Any) -> bool:
-    # A library that was never imported cannot have made the data.
-    return isinstance(data, getattr(sys.modules.get("pyspark.sql"), "DataFrame", ()))
+    return is_instance(data, "pyspark.sql", "DataFrame")
 
 
 def is_on_spark(data: Any, options: Options) -> bool:

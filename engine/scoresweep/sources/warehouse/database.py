@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +13,8 @@ import pyarrow as pa
 
 from scoresweep.errors import InputError
 from scoresweep.options import Options
+from scoresweep.resources import awaited
+from scoresweep.sources.temporary import temp_folder
 from scoresweep.sources.warehouse.addresses import Address, find_address, is_adbc_connection
 from scoresweep.sources.warehouse.dialects import SQLITE, Dialect, dialect_of
 from scoresweep.sources.warehouse.failures import classify_sql_failure, import_extra, translated
@@ -55,10 +57,10 @@ class Database:
                 batch_rows = {"adbc.sqlite.query.batch_rows": str(_SQLITE_BATCH_ROWS)}
                 cursor.adbc_statement.set_options(**batch_rows)
             try:
-                _awaited(waiter.submit(cursor.execute, query))
+                awaited(waiter.submit(cursor.execute, query))
                 reader = cursor.fetch_record_batch()
                 coming = waiter.submit(_next_batch, reader)
-                while (batch := _awaited(coming)) is not None:
+                while (batch := awaited(coming)) is not None:
                     coming = waiter.submit(_next_batch, reader)
                     yield batch
             except BaseException as error:
@@ -94,13 +96,6 @@ def _next_batch(reader: pa.RecordBatchReader) -> pa.RecordBatch | None:
         batches.append(batch)
         size += batch.get_total_buffer_size()
     return pa.concat_batches(batches) if len(batches) > 1 else next(iter(batches), None)
-
-
-def _awaited(future: Future[Any]) -> Any:
-    # polars' handler for Ctrl-C makes the system restart any wait that has no time limit.
-    while not wait([future], timeout=0.2).done:
-        pass
-    return future.result()
 
 
 @contextmanager
@@ -140,7 +135,7 @@ def _duckdb_limits(options: Options, cleanup: ExitStack) -> dict[str, str]:
     limits = {} if options.threads is None else {"threads": str(options.threads)}
     if options.memory_limit is None:
         return limits
-    scratch = cleanup.enter_context(tempfile.TemporaryDirectory(dir=options.temp_dir))
+    scratch = cleanup.enter_context(tempfile.TemporaryDirectory(dir=temp_folder(options.temp_dir)))
     threads = str(min(options.threads or _DUCKDB_LEAN_THREADS, _DUCKDB_LEAN_THREADS))
     return {"threads": threads, "memory_limit": _DUCKDB_LEAN_MEMORY, "temp_directory": scratch}
 

@@ -2,7 +2,6 @@
 
 import copy
 import os
-import sys
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
@@ -13,6 +12,7 @@ import polars as pl
 
 from scoresweep.errors import InputError, listing
 from scoresweep.options import Options
+from scoresweep.sources.libraries import is_instance
 from scoresweep.sources.warehouse.failures import classify_store_failure, import_extra, translated
 from scoresweep.sources.warehouse.layouts import METADATA_SUFFIX, Layout, find_layout, is_remote
 from scoresweep.sources.warehouse.secrets import redact
@@ -34,10 +34,10 @@ _ICEBERG_NAMES = {
 
 def open_lake(data: Any, options: Options) -> pl.LazyFrame | None:
     """A scan of `data` if it is a Delta or Iceberg table."""
-    if _is(data, "deltalake", "DeltaTable"):
+    if is_instance(data, "deltalake", "DeltaTable"):
         with _opening("the Delta table", options):
             return _scan_delta(data, options)
-    if _is(data, "pyiceberg.table", "Table"):
+    if is_instance(data, "pyiceberg.table", "Table"):
         with _opening("the Iceberg table", options):
             return _scan_iceberg(copy.copy(data), options)  # a commit moves the caller's object on
     several = data if isinstance(data, list | tuple) else [data]
@@ -138,10 +138,6 @@ def _absolute(path: str) -> str:
     if path.startswith("file://"):
         return unquote(path.removeprefix("file://"))
     return path.rstrip("/") if is_remote(path) else str(Path(path).expanduser().absolute())
-
-
-def _is(data: Any, module: str, name: str) -> bool:
-    return isinstance(data, getattr(sys.modules.get(module), name, ()))
 
 
 def _opening(origin: str, options: Options) -> AbstractContextManager[None]:

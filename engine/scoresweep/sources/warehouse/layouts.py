@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
-from polars.io._expand_paths import _expand_paths
 
 from scoresweep.options import Options
+from scoresweep.sources.stores import WILDCARD, list_remote
 from scoresweep.sources.warehouse.failures import classify_store_failure
 
 METADATA_SUFFIX = ".metadata.json"
@@ -24,7 +24,6 @@ _LOGS = {
     "Iceberg": ("metadata", METADATA_SUFFIX),
     "Hudi": (".hoodie", ".properties"),
 }
-_PATTERN = re.compile(r"[*?\[]")
 _DATA_FILE = re.compile(r"\.(parquet|pq|arrow|ipc|feather|[ct]sv|txt|ndjson|jsonl?|gz|zst)$", re.I)
 
 
@@ -82,7 +81,7 @@ def _formats_of(folder: Path) -> list[str]:
 def _remote(path: str, options: Options) -> Iterator[tuple[str, str]]:
     if path.startswith(("http://", "https://", "hf://")):
         return
-    wildcard = _PATTERN.search(path)
+    wildcard = WILDCARD.search(path)
     folder = path[: wildcard.start()].rpartition("/")[0] if wildcard else path
     # A partition, or Iceberg's data folder, has the table's own folder above it.
     root = re.sub(r"(/[^/]*=[^/]*)+$", "", folder)
@@ -100,9 +99,8 @@ def _remote(path: str, options: Options) -> Iterator[tuple[str, str]]:
 
 
 def _list(pattern: str, options: Options) -> list[str]:
-    settings = dict(options.storage_options or {}) or None
     try:
-        return _expand_paths(pattern, storage_options=settings).collect().to_series().to_list()
+        return list_remote(pattern, options)
     except (OSError, pl.exceptions.PolarsError) as error:
         if classify_store_failure(error) is ConnectionError:
             raise

@@ -28,7 +28,9 @@ _HEADER = re.compile(r"authorization\W{1,4}(?:bearer|basic) (?P<secret>[^\s'\"]+
 _PATTERNS = (_PASSWORD, _TOKEN_AS_USER, _SETTING, _HEADER)
 
 # Any other storage option is taken for a secret.
-_HARMLESS_OPTION = re.compile(r"region|endpoint|allow|timeout|retr|skip|anon|virtual|use_", re.I)
+_HARMLESS_OPTION = re.compile(
+    r"region|endpoint|allow|timeout|retr|skip|anon|virtual|(?<![a-z])use_", re.I
+)
 _LEAST_DISTINCTIVE = 12  # a shorter secret is hidden only as a whole word
 
 

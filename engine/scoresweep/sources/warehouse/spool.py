@@ -2,17 +2,16 @@
 
 import itertools
 import os
-import tempfile
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
-from typing import IO
 
 import polars as pl
 
-from scoresweep.errors import InputError, counted
+from scoresweep.errors import counted
 from scoresweep.progress import announce
 from scoresweep.sources.batches import scan_batches
+from scoresweep.sources.temporary import nameless_file, temp_folder
 
 _PIECE_BYTES = 4_000_000
 _VIEW_BYTES = 16  # for each text value, which polars' estimate leaves out
@@ -42,21 +41,11 @@ def spool(
 
 
 class _Pieces:
-    """Arrow IPC streams, end to end in a file that has no name.
+    """Arrow IPC streams, end to end in a file that is gone with the last frame that reads it."""
 
-    So no one else can open it, and it is gone with the last frame that reads it, or with the
-    process, however that ends.
-    """
-
-    def __init__(self, folder: str | os.PathLike[str] | None) -> None:
-        self._folder = folder or tempfile.gettempdir()
-        try:
-            self._file: IO[bytes] = tempfile.TemporaryFile(dir=self._folder, buffering=0)  # noqa: SIM115
-        except OSError as error:
-            raise InputError(
-                f"Cannot use {self._folder} for temporary files ({error.strerror}). "
-                "Name another folder with `temp_dir`."
-            ) from None
+    def __init__(self, temp_dir: str | os.PathLike[str] | None) -> None:
+        self._folder = temp_folder(temp_dir)
+        self._file = nameless_file(self._folder)
         weakref.finalize(self, self._file.close)
         self._offsets = [0]
         self._position = threading.Lock()
