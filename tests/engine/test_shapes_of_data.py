@@ -39,6 +39,34 @@ def test_entities_are_formed_within_each_cohort(visits, reduce, lower):
     assert_frame_equal(found, pl.concat([overall, by_site], how="diagonal")[found.columns])
 
 
+@pytest.mark.parametrize("options", [{}, {"cluster": "ward"}])
+@pytest.mark.parametrize("verb", [ss.evaluate, ss.compare])
+def test_methods_that_follow_rows_see_an_entity_in_each_of_its_cohorts(visits, verb, options):
+    visits = visits.with_columns(t=pl.col("day") % 130, ward=pl.col("patient") // 3)
+    options = options | {"label": "y", "score": ["s", "t"], "at": 80, "metrics": ["recall", "f1"]}
+    options |= {"by": "site", "overall": False, "replicates": 50}
+    entities = visits.group_by("patient", "site", "ward").agg(pl.max("y", "s", "t"))
+    assert_frame_equal(verb(visits, per="patient", **options), verb(entities, **options))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"cluster": "site"},
+        {"cluster": "site", "at": 60, "metrics": "recall"},
+        {"unit": "site", "metrics": "gauc"},
+    ],
+)
+def test_an_entity_lies_in_one_cluster_and_unit(visits, options):
+    with pytest.raises(ss.InputError, match=r"'site' varies within \d+ values of 'patient'"):
+        ss.evaluate(visits, **JOB, per="patient", **options)
+
+
+def test_none_leaves_a_curve_its_own_default_for_overall(visits):
+    found = ss.curve(visits, **JOB, by="site", overall=None)
+    assert_frame_equal(found, ss.curve(visits, **JOB, by="site"))
+
+
 def test_rows_are_dropped_before_entities_are_formed():
     data = {"p": [1, 1, 2, None], "y": [1, 0, 0, 1], "s": [None, 0.2, 0.4, 0.9], "t": [1, 2, 3, 4]}
     options = {"per": "p", "reduce": "first", "order_by": "t", "missing": "drop"}

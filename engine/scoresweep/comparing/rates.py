@@ -84,7 +84,9 @@ class Disagreements:
         rows = join_rows(dataset.rows(grouping, baseline.score))
         self.groups = dataset.cohort_count(grouping)
         self.classes = self._sums(rows, rows.label)
-        sides = (placed_at_thresholds(dataset, m.score, m.at) for m in (baseline, challenger))
+        sides = (
+            placed_at_thresholds(dataset, grouping, m.score, m.at) for m in (baseline, challenger)
+        )
         self.moves = []
         for before, after in zip(*sides, strict=True):
             moved = np.flatnonzero(before.place != after.place)

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from scoresweep.columns.cleaning import Chunk, Cleaner, undo_downsampling
-from scoresweep.columns.request import AMOUNT, LABEL, ORDER, WEIGHT, key_alias
+from scoresweep.columns.request import AMOUNT, LABEL, ORDER, WEIGHT, identifiers, key_alias
 from scoresweep.errors import InputError
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.memory import MemoryDataset
@@ -72,6 +72,10 @@ class EntityDataset(MemoryDataset):
             "split": None if split is None else joined((split,)).cohort,
         }
         optional = cohort | {WEIGHT: rows.weight, COUNT: rows.repeats, AMOUNT: rows.amount}
+        # These are carried only to be checked: each must have one value within an entity.
+        for name, option in identifiers(self.options).items():
+            if option != "per":
+                optional[option] = joined((name,)).cohort
         frame = pl.DataFrame(
             {
                 LABEL: rows.label.view(bool),

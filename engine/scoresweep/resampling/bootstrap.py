@@ -104,7 +104,7 @@ class Bootstrap:
         else:
             stay_apart = by_amount or self.dataset.options.cluster is not None
             self._reserve(_BYTES_PER_DISTINCT_ROW if stay_apart else _BYTES_PER_MERGED_ROW)
-            sides = [units.placed_at_thresholds(self.dataset, m.score, m.at) for m in self.models]
+            sides = [units.placed_at_thresholds(*where, m.score, m.at) for m in self.models]
             width = len(first.evidence) // self.dataset.cohort_count(self.grouping)
             cells = pl.concat(
                 units.units_of_rows(*where, first.score, placings, by_amount).with_columns(

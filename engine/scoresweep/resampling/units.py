@@ -109,12 +109,16 @@ def placed_by_score(dataset: Dataset, grouping: Grouping, score: str) -> Placing
     return Placing(keys_of(scores), scores)
 
 
-def placed_at_thresholds(dataset: Dataset, score: str, at: Cutting | None) -> list[Placing]:
+def placed_at_thresholds(
+    dataset: Dataset, grouping: Grouping, score: str, at: Cutting | None
+) -> list[Placing]:
     """For each threshold, whether a row is `FLAGGED` or `PASSED`. Without any, all are flagged."""
-    rows = join_rows(dataset.rows(at.columns if at else (), score))
+    # With `per`, the rows themselves depend on the grouping.
+    finer = tuple(dict.fromkeys(grouping + (at.columns if at else ())))
+    rows = join_rows(dataset.rows(finer, score))
     if at is None:
         return [Placing(np.full(rows.size, FLAGGED, np.uint8))]
-    cuts = at.cuts(dataset, at.columns, score)
+    cuts = at.cuts(dataset, finer, score)
     keys = keys_of(rows.score)
     own = 0 if len(cuts.keys) == 1 else cohorts_of(rows)
     active = np.broadcast_to(cuts.active, cuts.keys.shape)

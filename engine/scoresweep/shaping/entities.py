@@ -6,7 +6,6 @@ from typing import TypeVar
 
 import polars as pl
 
-from scoresweep.columns.request import identifiers, key_alias
 from scoresweep.errors import InputError, counted, listing
 from scoresweep.options import Options
 from scoresweep.sources.table import COUNT
@@ -56,9 +55,7 @@ def reduce_entities(
     figures: dict[str, pl.Expr] = {"label": pl.col("label").any()} if "label" in schema else {}
     for alias in scores:
         rows, figures[alias] = _score(rows, alias, schema[alias], keys, count, options)
-    figures |= {
-        alias: pl.col(alias).first() for alias in _constants(schema, options) if alias not in keys
-    }
+    figures |= {alias: pl.col(alias).first() for alias in _constants(schema) if alias not in keys}
     if "amount" in schema:
         amount = pl.col("amount").cast(pl.Float64) * (1 if count is None else count)
         figures["amount"] = pl.when(amount.null_count() == 0).then(amount.sum())
@@ -127,24 +124,20 @@ def _exact_mean(
     return rows, pl.when(is_infinite).then(extremes).otherwise(mean)
 
 
-def _constants(schema: pl.Schema, options: Options) -> dict[str, str]:
-    """The columns that describe an entity as a whole, each with the option that names it."""
-    aliases = {option: option for option in ("weight", "cluster", "unit")}
-    aliases |= {
-        key_alias(name): option for name, option in identifiers(options).items() if option != "per"
-    }
-    return {alias: option for alias, option in aliases.items() if alias in schema}
+def _constants(schema: pl.Schema) -> list[str]:
+    """The columns that describe an entity as a whole. Each goes by the name of its option."""
+    return [option for option in ("weight", "cluster", "unit") if option in schema]
 
 
 def _faults(schema: pl.Schema, scores: Sequence[str], options: Options) -> dict[str, pl.Expr]:
     """Aggregations that are true for a faulty entity, by the message with a place for them."""
     faults = {}
-    for alias, option in _constants(schema, options).items():
+    for option in _constants(schema):
         message = (
             f"The `{option}` column {getattr(options, option)!r} varies within <entities>. With "
             "`per` it describes the entity, so give all its rows one value."
         )
-        faults[message] = pl.col(alias).n_unique() > 1
+        faults[message] = pl.col(option).n_unique() > 1
     if COUNT in schema:
         count = pl.col(COUNT)
         is_whole = (count >= 0) & (count == count.cast(pl.Int64, strict=False))

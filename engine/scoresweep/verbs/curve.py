@@ -62,7 +62,7 @@ def curve_batches(
 
 def read_curve_options(metrics: Names | None, keywords: Keywords) -> tuple[list[Asked], Options]:
     options = read_options(keywords)
-    if options.by and "overall" not in keywords:
+    if options.by and keywords.get("overall") is None:
         options = replace(options, overall=False)
     require_groupings(options)
     if options.interval != "auto" or options.cluster is not None:
