@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 from sklearn import metrics
 
 import scoresweep as ss
-from scoresweep.executors import threads
+from scoresweep.executors import layout, threads
 from scoresweep.executors.condensing import count_in_table
 from scoresweep.executors.loading import load
 from scoresweep.options import read_options
@@ -92,7 +92,7 @@ def test_order_chunks_threads_and_waves_change_nothing(verb, shape, monkeypatch)
     expected = verb(frame, threads=1, **options)
     shuffled = frame.sample(fraction=1, shuffle=True, seed=1)
     chunked = pl.concat([shuffled[:7], shuffled[7:140_001], shuffled[140_001:]])
-    monkeypatch.setattr(threads, "WAVE_BYTES", 1_000_000)
+    monkeypatch.setattr(layout, "WAVE_BYTES", 1_000_000)
     found = verb(chunked, threads=4, **options)
     assert_frame_equal(found, expected, rel_tol=1e-12, abs_tol=0)
 

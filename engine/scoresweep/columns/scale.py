@@ -16,7 +16,7 @@ from scoresweep.kernels.keys import scores_of
 
 _INT64 = np.iinfo(np.int64)
 _BEYOND_ANY_INTEGER = Decimal("1e40")
-_FLOATS: dict[object, type] = {pl.Float16: np.float16, pl.Float32: np.float32, pl.Float64: float}
+_FLOATS: dict[object, type] = {pl.Float16: np.float16, pl.Float32: np.float32}
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +50,11 @@ class Scale:
     def is_float(self) -> bool:
         return self.dtype.is_float()
 
+    @property
+    def float_type(self) -> type:
+        """The type that a typed threshold or a probability of this column is rounded to."""
+        return _FLOATS.get(type(self.dtype), np.float64)
+
     def encode(self, scores: pl.Series) -> Array:
         """Scores without nulls, as the kernels take them."""
         if self.is_float:
@@ -80,7 +85,7 @@ class Scale:
         """The lowest encoded score that a typed threshold flags, or None if there can be none."""
         if self.is_float:
             with np.errstate(over="ignore"):
-                rounded = _FLOATS[type(self.dtype)](float(threshold))
+                rounded = self.float_type(float(threshold))
             return self._oriented(np.array([rounded], np.float64))
         bounded = max(-_BEYOND_ANY_INTEGER, min(threshold, _BEYOND_ANY_INTEGER))
         units = Fraction(bounded) * 10 ** getattr(self.dtype, "scale", 0)

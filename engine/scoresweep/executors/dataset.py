@@ -9,6 +9,7 @@ import polars as pl
 
 from scoresweep.columns.scale import Scale
 from scoresweep.executors import threads
+from scoresweep.executors.lanes import lanes_of, tally_lanes
 from scoresweep.executors.rows import Channels, Rows
 from scoresweep.executors.steps import Part, Ranking, Steps, Sweep
 from scoresweep.kernels.compiling import Array
@@ -76,7 +77,8 @@ class Dataset(ABC):
         dtype: type,
     ) -> Array:
         """Call `add(rows, cells)` on every chunk in any order, and sum the `size` cells."""
-        return threads.tally(self.rows(grouping, score), add, size, dtype, self.threads)
+        lanes = lanes_of(self.rows(grouping, score), size, self.threads)
+        return tally_lanes(lanes, add, size, dtype)
 
     def rank(self, grouping: Grouping, score: str, *, every_score: bool = False) -> Ranking:
         """All steps at once, with the step of each of `rows`."""

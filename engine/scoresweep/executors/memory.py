@@ -11,7 +11,7 @@ from scoresweep.columns.cleaning import Chunk, Cleaner
 from scoresweep.columns.cohorts import Cohorts, cross, number_cohorts
 from scoresweep.columns.request import key_alias
 from scoresweep.executors.dataset import Dataset
-from scoresweep.executors.rows import Rows
+from scoresweep.executors.rows import Rows, count_rows
 from scoresweep.kernels.compiling import Array
 from scoresweep.options import Grouping
 from scoresweep.sources.table import Table
@@ -51,9 +51,7 @@ class MemoryDataset(Dataset):
         dropped = np.zeros(self.cohort_count(grouping), np.int64)
         for rows, unusable in self._all_rows(grouping, score):
             if unusable is not None:
-                lost = rows.take(unusable)
-                cohort = np.zeros(lost.size, np.intp) if lost.cohort is None else lost.cohort
-                np.add.at(dropped, cohort, 1 if lost.repeats is None else lost.repeats)
+                count_rows(rows.take(unusable), dropped)
         return dropped
 
     def on_shared_rows(self) -> Dataset:

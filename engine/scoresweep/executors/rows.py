@@ -7,6 +7,8 @@ import numpy as np
 
 from scoresweep.kernels.compiling import Array
 
+ROWS_PER_CHUNK = 1 << 20
+
 
 class Channels(NamedTuple):
     """Which sums rows have, and at what index. See `kernels.sums`; the mass is at index 0."""
@@ -53,7 +55,12 @@ class Channels(NamedTuple):
         """Cells filled by `add_row`, as float sums indexed [channel, slot]."""
         if self.size == 1:
             return cells.astype(np.float64).reshape(1, -1)
-        return np.ascontiguousarray((cells[0::2] + cells[1::2]).reshape(-1, self.size).T)
+        return settled(cells, self.size)
+
+
+def settled(cells: Array, sums: int) -> Array:
+    """Pairs of cells, each a value and its rounding error, as totals indexed [sum, slot]."""
+    return np.ascontiguousarray((cells[0::2] + cells[1::2]).reshape(-1, sums).T)
 
 
 class Rows(NamedTuple):
@@ -99,6 +106,12 @@ def join_rows(chunks: Sequence[Rows]) -> Rows:
         return chunks[0]
     columns = zip(*chunks, strict=True)
     return Rows(*(None if c[0] is None else read_only(np.concatenate(c)) for c in columns))  # type: ignore[arg-type]
+
+
+def count_rows(rows: Rows, counts: Array) -> None:
+    """Add the rows, repeated by `count`, to the entries of their cohorts."""
+    cohort = np.zeros(rows.size, np.intp) if rows.cohort is None else rows.cohort
+    np.add.at(counts, cohort, 1 if rows.repeats is None else rows.repeats)
 
 
 def deal(chunks: Sequence[Rows], lanes: int) -> list[list[Rows]]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scoresweep.executors import threads
+from scoresweep.executors.layout import Outside
 from scoresweep.executors.ranges import keys_of
 from scoresweep.executors.rows import Channels, Rows
 from scoresweep.executors.steps import Part, Steps
@@ -110,7 +111,7 @@ class Surroundings:
             renumbered,
             every_score=every_score,
             threads=cores,
-            outside=threads.Outside(above, below),
+            outside=Outside(above, below),
         ).parts
 
     def tie(self, bucket: int) -> Steps:

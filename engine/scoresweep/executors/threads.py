@@ -1,31 +1,16 @@
 """Sweeping rows that are in memory, on threads. Other executors bring their rows here in parts."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
 from scoresweep.executors.condensing import MOST_DISTINCT, choose_condenser
-from scoresweep.executors.ranges import Plan, draw_sample, plan_ranges
-from scoresweep.executors.rows import Channels, Rows, deal
+from scoresweep.executors.lanes import lanes_of
+from scoresweep.executors.layout import Layout, Outside
+from scoresweep.executors.ranges import draw_sample, plan_ranges
+from scoresweep.executors.rows import Rows
 from scoresweep.executors.steps import Part, Ranking, Steps, Sweep
-from scoresweep.kernels import locating, partition, sorting, steps
-from scoresweep.kernels.compiling import Array
 from scoresweep.resources import in_threads, run_in_threads
-
-ROWS_PER_BLOCK = 1 << 18
-ROWS_PER_THREAD = 1 << 16  # fewer are not worth waking a thread for
-# A large input is partitioned and swept in waves that share one buffer. Each reads all rows.
-WAVE_BYTES = 300_000_000
-MOST_WAVES = 3
-
-
-class Outside(NamedTuple):
-    """Where the given rows are only a score range of their cohorts: the sums beyond that range."""
-
-    above: Array  # indexed [channel, cohort, label]
-    below: Array
 
 
 def sweep(
@@ -40,11 +25,11 @@ def sweep(
     """Find the steps of every cohort's curve, and call `reduce` on each block of them."""
     sample = draw_sample(chunks)
     if sample is not None and (condense := choose_condenser(sample)):
-        counted = run_in_threads(condense, _lanes(chunks, MOST_DISTINCT, threads), threads)
+        counted = run_in_threads(condense, lanes_of(chunks, MOST_DISTINCT, threads), threads)
         chunks = [rows for lane in counted for rows in lane]
         sample = draw_sample(chunks)
     plan = plan_ranges(sample, cohorts, every_score)
-    layout = _Layout(chunks, plan, every_score, threads, outside)
+    layout = Layout(chunks, plan, every_score, threads, outside)
 
     def parts() -> Iterator[Part]:
         waves = layout.waves()
@@ -63,7 +48,7 @@ def sweep(
 def rank(chunks: Sequence[Rows], cohorts: int, *, every_score: bool, threads: int) -> Ranking:
     """All steps at once, with the step of each row: what paired and clustered methods need."""
     plan = plan_ranges(draw_sample(chunks), cohorts, every_score)
-    layout = _Layout(chunks, plan, every_score, threads, None)
+    layout = Layout(chunks, plan, every_score, threads, None)
     whole = slice(0, len(layout.cohort))
     rows = layout.rows_in(whole)
     buffers, blocks = layout.buffers(rows), layout.blocks(whole)
@@ -89,169 +74,3 @@ def rank(chunks: Sequence[Rows], cohorts: int, *, every_score: bool, threads: in
         layout.totals,
     )
     return Ranking(joined, step_of.take(positions))
-
-
-def tally(
-    chunks: Sequence[Rows],
-    add: Callable[[Rows, Array], None],
-    size: int,
-    dtype: type,
-    threads: int,
-) -> Array:
-    """Call `add(rows, cells)` on every chunk, and return the sum of the `size` cells."""
-
-    def fill(lane: list[Rows]) -> Array:
-        cells = padded_zeros(size, dtype)
-        for rows in lane:
-            add(rows, cells)
-        return cells
-
-    first, *others = run_in_threads(fill, _lanes(chunks, size, threads), threads)
-    return sum(others, first)
-
-
-def _lanes(chunks: Sequence[Rows], counters: int, threads: int) -> list[list[Rows]]:
-    # Every lane has counters of its own, which must not outweigh its rows.
-    rows = sum(chunk.size for chunk in chunks)
-    return deal(chunks, max(1, min(threads, rows // max(ROWS_PER_THREAD, counters))))
-
-
-def padded_zeros(size: int, dtype: type) -> Array:
-    # Padded, so that two threads never count in the same cache line.
-    return np.zeros(size + 32, dtype)[16:-16]
-
-
-class _Layout:
-    """Where each row belongs, and the sums around each segment: the result of one counting pass."""
-
-    def __init__(
-        self,
-        chunks: Sequence[Rows],
-        plan: Plan,
-        every_score: bool,
-        threads: int,
-        outside: Outside | None,
-    ) -> None:
-        self.every_score, self.channels = every_score, chunks[0].channels
-        self.carried = [array is not None for array in chunks[0].payload]
-        rows = sum(chunk.size for chunk in chunks)
-        self.row_bytes = rows * 8 * (1 + sum(self.carried))
-        self.threads = max(1, min(threads, rows // ROWS_PER_THREAD))
-        self.keeps_slots = self.row_bytes < WAVE_BYTES  # in waves, memory matters more than time
-        self.plan, cohorts = plan, len(plan.first_segments) - 1
-        self.cohort = np.arange(cohorts)
-        if self.plan.ranges is not None:
-            self.cohort = np.repeat(self.cohort, np.diff(self.plan.first_segments))
-        slots = 2 * len(self.cohort)
-        self.lanes = _lanes(chunks, slots, self.threads)
-        counted = run_in_threads(self._count, self.lanes, threads)
-        self.lane_sizes, cells, self.lane_slots = zip(*counted, strict=True)
-        sizes = sum(self.lane_sizes[1:], self.lane_sizes[0])
-        self.bounds = np.zeros(slots + 1, np.int64)
-        np.cumsum(sizes, out=self.bounds[1:])
-
-        own = self.channels.settle(sum(cells[1:], cells[0]) if any(self.carried) else sizes)
-        own = own.reshape(self.channels.size, -1, 2)
-        self.above, self.below, self.totals = np.zeros(own.shape), np.zeros(own.shape), own
-        if self.plan.ranges is not None:
-            self.totals = np.empty((self.channels.size, cohorts, 2))
-            partition.surround(own, self.plan.first_segments, self.above, self.below, self.totals)
-        if outside is not None:
-            self.above += outside.above[:, self.cohort]
-            self.below += outside.below[:, self.cohort]
-            self.totals = outside.above + self.totals + outside.below
-
-    def _count(self, lane: list[Rows]) -> tuple[Array, Array | None, Array]:
-        sizes, cells = padded_zeros(2 * len(self.cohort), np.int64), None
-        if any(self.carried):
-            cells = padded_zeros(len(sizes) * self.channels.cells, self.channels.cell_type)
-        keep, row = self.keeps_slots, 0
-        room = self.plan.room_for_slots((sum if keep else max)(rows.size for rows in lane))
-        for rows in lane:
-            partition.count_slots(self.plan.slots(rows, room[row:]), *rows.payload, sizes, cells)
-            row += rows.size * keep
-        return sizes, cells, room
-
-    def rows_in(self, segments: slice) -> int:
-        return int(self.bounds[2 * segments.stop] - self.bounds[2 * segments.start])
-
-    def _split(self, segments: slice, pieces: int) -> list[slice]:
-        """Consecutive segments in at most `pieces` slices of about as many rows each."""
-        if pieces <= 1:
-            return [segments]
-        starts = self.bounds[2 * segments.start : 2 * segments.stop : 2]
-        marks = starts[0] + np.arange(1, pieces) * self.rows_in(segments) // pieces
-        cuts = {segments.start, *(segments.start + starts.searchsorted(marks)).tolist()}
-        return [slice(*pair) for pair in pairwise(sorted(cuts | {segments.stop}))]
-
-    def waves(self) -> list[slice]:
-        count = min(self.row_bytes // WAVE_BYTES + 1, MOST_WAVES)
-        return self._split(slice(0, len(self.cohort)), count)
-
-    def blocks(self, wave: slice) -> list[slice]:
-        rounds = self.rows_in(wave) // (ROWS_PER_BLOCK * self.threads) + 1
-        return self._split(wave, rounds * self.threads)
-
-    def buffers(self, rows: int) -> tuple[Array, ...]:
-        """Room for the keys, weights, counts and amounts of a wave, and for rows outside it."""
-        room = rows + 16 * len(self.lanes)
-        types = zip(
-            (np.uint64, np.float64, np.int64, np.float64), [True, *self.carried], strict=True
-        )
-        return tuple(np.empty(room if needed else 0, dtype) for dtype, needed in types)
-
-    def scatter(
-        self, wave: slice, buffers: tuple[Array, ...], positions: Array | None = None
-    ) -> None:
-        slots = slice(2 * wave.start, 2 * wave.stop)
-
-        def move(lane: int) -> None:
-            cursors = padded_zeros(slots.stop - slots.start + 1, np.int64)
-            np.subtract(self.bounds[slots], self.bounds[slots.start], out=cursors[:-1])
-            for sizes in self.lane_sizes[:lane]:
-                cursors[:-1] += sizes[slots]
-            cursors[-1] = len(buffers[0]) - 1 - 16 * lane
-            before = sum(rows.size for earlier in self.lanes[:lane] for rows in earlier)
-            room, row = self.lane_slots[lane], 0
-            for rows in self.lanes[lane]:
-                partition.scatter(
-                    rows.score,
-                    room[row:] if self.keeps_slots else self.plan.slots(rows, room),
-                    *rows.payload,
-                    slots.start,
-                    cursors,
-                    buffers,
-                    None if positions is None else positions[before + row :],
-                )
-                row += rows.size
-
-        run_in_threads(move, range(len(self.lanes)), self.threads)
-
-    def steps(
-        self, block: slice, wave: slice, buffers: tuple[Array, ...], step_of: Array | None = None
-    ) -> Steps:
-        bounds = self.bounds[2 * block.start : 2 * block.stop + 1] - self.bounds[2 * wave.start]
-        pivots = bounds[2::2] - bounds[0 if self.every_score else 1 : -1 : 2]
-        room = min(2 * int(pivots.sum()) + len(pivots), self.rows_in(block)) + 1
-        offsets = np.empty(len(pivots) + 1, np.int64)
-        keys, sums = np.empty(room, np.uint64), np.empty((self.channels.size, room, 2))
-        payload = (a if kept else None for a, kept in zip(buffers[1:], self.carried, strict=True))
-        scratch = _scratch(int(pivots.max()), self.channels)
-        steps.find_steps(
-            buffers[0], *payload, bounds, self.every_score, scratch, offsets, keys, sums, step_of
-        )
-        cohort, found = self.cohort[block], offsets[-1]
-        around = self.above[:, block], self.below[:, block], self.totals.take(cohort, axis=1)
-        return Steps(self.channels, cohort, offsets, keys[:found], sums[:, :found], *around)
-
-
-def _scratch(pivots: int, channels: Channels) -> tuple[Array, ...]:
-    """The working arrays of `find_steps`, for segments of up to so many pivots."""
-    return (
-        np.empty(pivots + 2, np.uint64),
-        np.empty(pivots, np.uint64),
-        np.empty(steps.MOST_BUCKETS_PER_PIVOT * pivots + locating.PADDING, np.uint32),
-        np.empty(2 * (pivots // sorting.CROWDED) + 2, np.int64),
-        np.empty((3, locating.TILE), np.uint32),
-        np.empty((4 * pivots + 4) * channels.cells, channels.cell_type),
-    )

@@ -9,6 +9,7 @@ import numpy as np
 
 from scoresweep.executors import threads
 from scoresweep.executors.dataset import Dataset
+from scoresweep.executors.layout import Outside
 from scoresweep.executors.memory import MemoryDataset
 from scoresweep.executors.ranges import SAMPLE_SIZE, sample_rows
 from scoresweep.executors.rows import Rows, deal, join_rows
@@ -48,7 +49,7 @@ def sweep_head(
     lanes = deal(chunks, dataset.threads)
     heads, cells = zip(*run_in_threads(split, lanes, dataset.threads), strict=True)
     below = channels.settle(sum(cells[1:], cells[0])).reshape(channels.size, cohorts, 2)
-    outside = threads.Outside(np.zeros(below.shape), below)
+    outside = Outside(np.zeros(below.shape), below)
     found = threads.sweep(
         heads, cohorts, reduce, every_score=True, threads=dataset.threads, outside=outside
     )

@@ -10,8 +10,7 @@ import polars as pl
 from scoresweep.columns.cohorts import Cohorts, cross
 from scoresweep.executors.budget import require_memory
 from scoresweep.executors.dataset import Dataset
-from scoresweep.executors.loading import ROWS_PER_CHUNK
-from scoresweep.executors.rows import Rows, join_rows, read_only
+from scoresweep.executors.rows import ROWS_PER_CHUNK, Rows, join_rows, read_only
 from scoresweep.kernels.compiling import Array
 from scoresweep.kernels.slicing import order_by_step
 from scoresweep.options import Grouping

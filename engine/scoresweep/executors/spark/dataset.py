@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame
 from scoresweep.columns.cleaning import Cleaner
 from scoresweep.columns.request import key_alias
 from scoresweep.executors.dataset import Dataset
-from scoresweep.executors.rows import Rows
+from scoresweep.executors.rows import Rows, count_rows
 from scoresweep.executors.spark import refuse_rows
 from scoresweep.executors.spark.blocks import Frames, SparkRows, sampled
 from scoresweep.executors.spark.cohorts import Codebook
@@ -99,7 +99,7 @@ class SparkDataset(Dataset):
         if not self._has_gaps:
             return np.zeros(cohorts, np.int64)
         reader = replace(self._reader(grouping, score), wants_dropped=True)
-        return self._sums(reader, _count_rows, [(cohorts, np.int64)])[0]
+        return self._sums(reader, count_rows, [(cohorts, np.int64)])[0]
 
     def on_shared_rows(self) -> Dataset:
         view = copy(self)
@@ -212,8 +212,3 @@ class SparkDataset(Dataset):
 
 def _count_slots(split: Split, rows: Rows, sizes: Array, cells: Array | None = None) -> None:
     partition.count_slots(split.slots(rows), *rows.payload, sizes, cells)
-
-
-def _count_rows(rows: Rows, cells: Array) -> None:
-    cohort = np.zeros(rows.size, np.intp) if rows.cohort is None else rows.cohort
-    np.add.at(cells, cohort, 1 if rows.repeats is None else rows.repeats)

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
+from scoresweep.executors.lanes import padded_zeros
 from scoresweep.executors.rows import Rows
 from scoresweep.executors.spill.scratch import ScratchFile
 from scoresweep.executors.splitting import Split, Surroundings
 from scoresweep.executors.steps import Part, Steps, Sweep
-from scoresweep.executors.threads import padded_zeros
 from scoresweep.kernels import partition, spilling
 from scoresweep.kernels.compiling import Array
 from scoresweep.progress import announce

@@ -14,19 +14,20 @@ from scoresweep.columns.cohorts import id_type
 from scoresweep.columns.request import key_alias
 from scoresweep.executors.budget import Budget
 from scoresweep.executors.dataset import Dataset
-from scoresweep.executors.rows import Rows
+from scoresweep.executors.lanes import tally_lanes
+from scoresweep.executors.rows import Rows, count_rows
 from scoresweep.executors.spill.buckets import Buckets
 from scoresweep.executors.spill.codebook import Codebook, Distinct
-from scoresweep.executors.spill.scratch import ScratchFile, scratch_folder
+from scoresweep.executors.spill.scratch import ScratchFile
 from scoresweep.executors.spill.store import StoredChunk
 from scoresweep.executors.splitting import SAMPLES_PER_BUCKET, Split, choose_splitters
 from scoresweep.executors.steps import Part, Steps, Sweep
-from scoresweep.executors.threads import padded_zeros
 from scoresweep.kernels.compiling import Array
 from scoresweep.options import Grouping
 from scoresweep.progress import announce
 from scoresweep.resources import in_threads, release_freed_memory, run_in_threads
 from scoresweep.sources.table import Table
+from scoresweep.sources.temporary import temp_folder
 
 MOST_BUCKET_ROWS = 16_000_000  # larger ones are no faster
 LEAST_BUCKET_ROWS = 4096
@@ -47,7 +48,7 @@ class SpilledDataset(Dataset):
     def __init__(self, table: Table, cleaner: Cleaner, budget: Budget, threads: int) -> None:
         self.options, self.table, self.scales = cleaner.options, table, cleaner.scales
         self.threads, self._budget = threads, budget
-        self._folder = scratch_folder(self.options.temp_dir)
+        self._folder = temp_folder(self.options.temp_dir)
         self._files = [ScratchFile(self._folder) for _ in range(threads)]
         self._chunks: list[StoredChunk] = []
         self._numberings: dict[Grouping, _Numbering] = {}
@@ -92,9 +93,7 @@ class SpilledDataset(Dataset):
         dropped = np.zeros(self.cohort_count(grouping), np.int64)
         for at, chunk in enumerate(self._chunks[:_SAMPLE]):
             if (lacking := chunk.lacking(self._judged_with(score))) is not None:
-                lost = self._all_rows(grouping, score, at).take(lacking)
-                cohort = np.zeros(lost.size, np.intp) if lost.cohort is None else lost.cohort
-                np.add.at(dropped, cohort, 1 if lost.repeats is None else lost.repeats)
+                count_rows(self._all_rows(grouping, score, at).take(lacking), dropped)
         return dropped
 
     def on_shared_rows(self) -> Dataset:
@@ -128,16 +127,7 @@ class SpilledDataset(Dataset):
         size: int,
         dtype: type,
     ) -> Array:
-        def fill(lane: Iterator[Rows]) -> Array:
-            cells = padded_zeros(size, dtype)
-            for rows in lane:
-                add(rows, cells)
-            return cells
-
-        cells, *others = run_in_threads(fill, self._lanes(grouping, score, size), self.threads)
-        while others:
-            cells += others.pop()
-        return cells
+        return tally_lanes(self._lanes(grouping, score, size), add, size, dtype)
 
     def close(self) -> None:
         for holder in (*self._files, *self._in_use):

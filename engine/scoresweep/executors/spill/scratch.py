@@ -1,10 +1,6 @@
-"""Temporary files without names.
-
-No other user can open them, and they are gone with the process, however it ends.
-"""
+"""Arrays in temporary files."""
 
 import os
-import tempfile
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
@@ -13,31 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scoresweep.errors import InputError
 from scoresweep.kernels.compiling import Array
-
-_ON_DISK = "/var/tmp"  # /tmp is often held in memory, where spilling would save nothing
-
-
-def scratch_folder(temp_dir: str | os.PathLike[str] | None) -> str:
-    if temp_dir is not None:
-        return os.fspath(temp_dir)
-    if "TMPDIR" not in os.environ and os.access(_ON_DISK, os.W_OK | os.X_OK):
-        return _ON_DISK
-    return tempfile.gettempdir()
+from scoresweep.sources.temporary import nameless_file
 
 
 class ScratchFile:
     """Arrays end to end. Any thread may append and read."""
 
     def __init__(self, folder: str) -> None:
-        try:
-            self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
-        except OSError as error:
-            raise InputError(
-                f"Cannot use {folder} for temporary files ({error.strerror}). "
-                "Name another folder with `temp_dir` (--temp-dir)."
-            ) from None
+        self._file = nameless_file(folder)
         self.close = weakref.finalize(self, self._file.close)
         self._folder, self._end, self._position = folder, 0, threading.Lock()
 

@@ -11,16 +11,11 @@ import polars as pl
 from scoresweep.columns.scale import Scale
 from scoresweep.errors import InputError, listing
 from scoresweep.executors.dataset import Dataset
-from scoresweep.executors.rows import Channels, Rows
+from scoresweep.executors.rows import Channels, Rows, settled
 from scoresweep.executors.steps import Steps
 from scoresweep.kernels.calibration import add_to_bins, find_quantile_bins
 from scoresweep.kernels.compiling import Array
-from scoresweep.metrics.calibration.probabilities import (
-    float_type,
-    probabilities_of_keys,
-    settled,
-    tally_probabilities,
-)
+from scoresweep.metrics.calibration.probabilities import probabilities_of_keys, tally_probabilities
 from scoresweep.metrics.needs import Columns, Pass
 from scoresweep.metrics.registry import NO_ROWS, UNIT_RANGE, Counts, Metric, register
 from scoresweep.options import Grouping
@@ -64,7 +59,7 @@ class Binning(Pass):
         scale, shares = dataset.scales[score], np.arange(self.bins) / self.bins
         if self.strategy == "uniform":
             # Rounded as a typed threshold is, so that a score of 0.7 lies on the edge at 0.7.
-            rounded = float_type(scale)
+            rounded = scale.float_type
             if scale.lower_is_positive:
                 mirrored: Array = (np.arange(self.bins, 0, -1) / self.bins).astype(rounded)
                 return np.append(1 - mirrored.astype(np.float64), np.inf)[None]

@@ -10,12 +10,12 @@ import numpy as np
 import polars as pl
 
 from scoresweep.executors.dataset import Dataset
-from scoresweep.executors.rows import Rows
+from scoresweep.executors.rows import Rows, settled
 from scoresweep.kernels import calibration
 from scoresweep.kernels.calibration import FIT_SUMS, GRADIENT, INFORMATION, LOSS, MISPLACED, SPREAD
 from scoresweep.kernels.compiling import Array
 from scoresweep.metrics.calibration.means import class_means, clipped_remark, count_clipped
-from scoresweep.metrics.calibration.probabilities import settled, tally_probabilities
+from scoresweep.metrics.calibration.probabilities import tally_probabilities
 from scoresweep.metrics.needs import Columns, Pass
 from scoresweep.metrics.registry import ONE_CLASS, Asked, Metric, Reason, register
 from scoresweep.options import Grouping

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from scoresweep.executors.dataset import Dataset
-from scoresweep.executors.rows import Rows, read_only
+from scoresweep.executors.rows import Rows, read_only, settled
 from scoresweep.kernels import calibration
 from scoresweep.kernels.compiling import Array
-from scoresweep.metrics.calibration.probabilities import float_type, settled, tally_probabilities
+from scoresweep.metrics.calibration.probabilities import tally_probabilities
 from scoresweep.metrics.count_intervals import where_defined
 from scoresweep.metrics.needs import Columns, Pass
 from scoresweep.metrics.registry import (
@@ -58,7 +58,7 @@ class Brier(Pass):
 class LogLoss(Pass):
     def run(self, dataset: Dataset, grouping: Grouping, score: str) -> Columns:
         cohorts = dataset.cohort_count(grouping)
-        least = float(np.finfo(float_type(dataset.scales[score])).eps)
+        least = float(np.finfo(dataset.scales[score].float_type).eps)
         add = partial(self.add, least, cohorts)
         cells = tally_probabilities(dataset, grouping, score, add, (1 + _CELLS) * cohorts)
         return _sums(cells[cohorts:]).named("_log_loss") | {"_log_loss_clipped": cells[:cohorts]}

@@ -19,12 +19,6 @@ from scoresweep.kernels.compiling import Array
 from scoresweep.options import Grouping
 
 ROWS_PER_TILE = 1 << 16  # what is worked out for so many rows stays in the CPU cache
-_FLOATS: dict[object, type] = {pl.Float16: np.float16, pl.Float32: np.float32}
-
-
-def float_type(scale: Scale) -> type:
-    """The type that a probability of this column is rounded to."""
-    return _FLOATS.get(type(scale.dtype), np.float64)
 
 
 def probabilities(scores: Array, scale: Scale) -> Array:
@@ -48,11 +42,6 @@ def tally_probabilities(
     if cells[-1]:
         _refuse(dataset, score)
     return cells[:-1]
-
-
-def settled(cells: Array, sums: int) -> Array:
-    """Pairs of cells as totals, indexed [sum, slot]."""
-    return np.ascontiguousarray((cells[0::2] + cells[1::2]).reshape(-1, sums).T)
 
 
 @dataclass(frozen=True)
