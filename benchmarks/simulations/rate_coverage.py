@@ -1,5 +1,6 @@
 """The coverage of the 95% intervals for rates, summed exactly over every possible sample."""
 
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -7,9 +8,22 @@ from scipy.stats import binom, multinomial
 from simulated_cohorts import print_table
 
 from scoresweep.statistics import proportions
+from scoresweep.statistics.mover import mover_difference, mover_ratio
 
 RATES = np.linspace(0.01, 0.99, 99)
 COARSE_RATES = np.linspace(0.05, 0.95, 19)
+
+
+def on_wilson(combine, share, size, other_share, other_size, confidence):
+    """Two rates' intervals combined, as an audit does it."""
+    one = proportions.wilson(share, size, confidence)
+    return combine(
+        share, *one, other_share, *proportions.wilson(other_share, other_size, confidence)
+    )
+
+
+difference_interval = partial(on_wilson, mover_difference)
+ratio_interval = partial(on_wilson, mover_ratio)
 
 
 def covered(chances, interval, truth):
@@ -51,8 +65,8 @@ def paired_rates(size):
 METHODS = {
     "Wilson": lambda size: one_rate(proportions.wilson, size),
     "Clopper-Pearson": lambda size: one_rate(proportions.clopper_pearson, size),
-    "Difference": lambda size: two_rates(proportions.difference_interval, np.subtract, size, 100),
-    "Ratio": lambda size: two_rates(proportions.ratio_interval, np.divide, size, 100),
+    "Difference": lambda size: two_rates(difference_interval, np.subtract, size, 100),
+    "Ratio": lambda size: two_rates(ratio_interval, np.divide, size, 100),
     "Paired difference": paired_rates,
 }
 

@@ -7,6 +7,7 @@ import numpy as np
 from simulated_cohorts import binormal, print_table
 
 from scoresweep.statistics import auc, auc_verdicts, proportions
+from scoresweep.statistics.fisher import fisher_exact
 from scoresweep.statistics.multiplicity import holm
 
 COHORTS = 500_000
@@ -24,8 +25,8 @@ def calls(count):
         auc.auc_interval: (*one, 0.95),
         proportions.wilson: (hits / sizes, sizes, 0.95),
         proportions.clopper_pearson: (hits / sizes, sizes, 0.95),
-        proportions.binomial_p_below: (hits / sizes, sizes, 0.8),
-        proportions.fisher_exact: (hits, sizes, *rest),
+        proportions.binomial_p_above: (hits / sizes, sizes, 0.8),
+        fisher_exact: (hits, sizes, *rest),
         proportions.mcnemar: (hits, sizes - hits),
         auc_verdicts.auc_bounds_strict: (*one, 0.95),
         auc_verdicts.auc_difference_p: (*one, *other),

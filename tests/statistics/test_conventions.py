@@ -11,6 +11,7 @@ from statsmodels.stats.multitest import multipletests
 
 from scoresweep.statistics import auc, auc_verdicts, proportions
 from scoresweep.statistics.arrays import BLOCK, once_per_distinct
+from scoresweep.statistics.fisher import fisher_exact
 from scoresweep.statistics.multiplicity import holm
 from scoresweep.statistics.quantiles import normal_quantile, t_quantile
 
@@ -30,10 +31,7 @@ CALLS = {
     proportions.wilson: (0.8, 10, 0.95),
     proportions.clopper_pearson: (0.8, 10, 0.95),
     proportions.binomial_p_above: (0.8, 10, 0.5),
-    proportions.binomial_p_below: (0.8, 10, 0.5),
-    proportions.difference_interval: (0.8, 10, 0.5, 20, 0.95),
-    proportions.ratio_interval: (0.8, 10, 0.5, 20, 0.95),
-    proportions.fisher_exact: (8, 10, 10, 30),
+    fisher_exact: (8, 10, 10, 30),
     proportions.mcnemar: (8, 1),
     proportions.paired_difference_interval: (8, 1, 40, 0.95),
 }

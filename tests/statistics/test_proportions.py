@@ -8,6 +8,8 @@ from scipy import stats
 from statsmodels.stats import contingency_tables, proportion
 
 from scoresweep.statistics import proportions as rates
+from scoresweep.statistics.fisher import fisher_exact
+from scoresweep.statistics.mover import mover_difference
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -36,7 +38,7 @@ def test_no_trials_and_shares_rounded_past_one(interval):
 @pytest.mark.parametrize("bound", [0.0, 0.01, 0.5, 0.99, 1.0])
 def test_binomial_tails(bound):
     above = rates.binomial_p_above(HITS / SIZES, SIZES, bound)
-    below = rates.binomial_p_below(HITS / SIZES, SIZES, bound)
+    below = rates.binomial_p_above(1 - HITS / SIZES, SIZES, 1 - bound)
     assert_allclose(above, stats.binom.sf(HITS - 1, SIZES, bound), rtol=1e-9)
     assert_allclose(below, stats.binom.cdf(HITS, SIZES, bound), rtol=1e-9)
 
@@ -47,19 +49,21 @@ def test_binomial_tails(bound):
 def test_difference_matches_statsmodels(table):
     k, n, j, m = table
     expected = proportion.confint_proportions_2indep(*table, method="newcomb")
-    assert_allclose(rates.difference_interval(k / n, n, j / m, m, 0.95), expected, atol=1e-12)
+    assert_allclose(
+        rate_coverage.difference_interval(k / n, n, j / m, m, 0.95), expected, atol=1e-12
+    )
 
 
 @pytest.mark.parametrize(("share", "other"), [(0.8, 0.6), (0.1, 0.05), (1.0, 1.0), (0.1, 0.9)])
 def test_ratio_ends_are_where_the_scaled_difference_touches_zero(share, other):
     one, two = (share, *rates.wilson(share, 10, 0.95)), (other, *rates.wilson(other, 20, 0.95))
-    for side, ratio in enumerate(rates.ratio_interval(share, 10, other, 20, 0.95)):
-        touch = rates.mover_difference(*one, *(ratio * value for value in two))[side]
+    for side, ratio in enumerate(rate_coverage.ratio_interval(share, 10, other, 20, 0.95)):
+        touch = mover_difference(*one, *(ratio * value for value in two))[side]
         assert touch == pytest.approx(0, abs=1e-12)
 
 
 def test_ratios_with_zeros():
-    lo, hi = rates.ratio_interval([0, 0.5, 0], 10, [0.5, 0, 0], 10, 0.95)
+    lo, hi = rate_coverage.ratio_interval([0, 0.5, 0], 10, [0.5, 0, 0], 10, 0.95)
     assert_array_equal([lo[0], lo[2], hi[1], hi[2]], [0, 0, np.inf, np.inf])
     assert lo[1] == pytest.approx(1 / hi[0])
 
@@ -79,20 +83,18 @@ def test_fisher_matches_scipy(alternative):
         stats.fisher_exact([[k, n - k], [j, m - j]], alternative=alternative).pvalue
         for k, n, j, m in tables
     ]
-    found = rates.fisher_exact(*np.transpose(tables), alternative)
+    found = fisher_exact(*np.transpose(tables), alternative)
     assert_allclose(found, expected, rtol=1e-8, atol=1e-280)
 
 
 def test_fisher_with_billions():
     hits, other, size = 2e9 + 1e5, 2e9, 4e9
     z = (hits - other - 1) / np.sqrt(size / 2)
-    assert rates.fisher_exact(hits, size, other, size) == pytest.approx(
-        2 * stats.norm.sf(z), rel=1e-6
-    )
+    assert fisher_exact(hits, size, other, size) == pytest.approx(2 * stats.norm.sf(z), rel=1e-6)
     binomial = stats.binomtest(2, 20, 0.5 + 1e-12).pvalue
-    assert rates.fisher_exact(2, 20, other, size, "less") == pytest.approx(binomial / 2, rel=1e-6)
-    assert rates.fisher_exact(0, size, size, size) == 0
-    assert np.isnan(rates.fisher_exact(0, 0, other, size))
+    assert fisher_exact(2, 20, other, size, "less") == pytest.approx(binomial / 2, rel=1e-6)
+    assert fisher_exact(0, size, size, size) == 0
+    assert np.isnan(fisher_exact(0, 0, other, size))
 
 
 @pytest.mark.parametrize(("gained", "lost"), [(8, 1), (0, 5), (3, 4), (6, 6), (5000, 5300)])

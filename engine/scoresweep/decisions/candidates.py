@@ -11,12 +11,13 @@ import polars as pl
 from scoresweep.columns.scale import Scale
 from scoresweep.decisions.figures import Figure
 from scoresweep.decisions.rules import threshold_text
+from scoresweep.executors.confusion import cell_columns
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.steps import Part, Steps
 from scoresweep.kernels.choosing import absorb_runs
 from scoresweep.kernels.compiling import Array
 from scoresweep.measuring.curves import curve_rows
-from scoresweep.measuring.thresholds import Fixed, cell_columns
+from scoresweep.measuring.thresholds import Fixed
 from scoresweep.metrics.needs import Columns
 from scoresweep.metrics.registry import CELLS
 from scoresweep.metrics.summary import Summary

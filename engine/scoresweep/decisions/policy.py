@@ -18,8 +18,9 @@ from scoresweep.decisions.policy_file import (
 )
 from scoresweep.decisions.rules import Rules, cohort_name
 from scoresweep.errors import InputError, counted, listing
+from scoresweep.executors.confusion import Cuts
 from scoresweep.executors.dataset import Dataset
-from scoresweep.measuring.thresholds import Cuts, Thresholds
+from scoresweep.measuring.thresholds import Thresholds
 from scoresweep.options import Grouping, Options
 from scoresweep.output.files import FilePath
 

@@ -9,9 +9,10 @@ import polars as pl
 
 from scoresweep.columns.scale import as_shared_type, read_threshold, shared_type
 from scoresweep.errors import InputError, listing
+from scoresweep.executors.confusion import Cuts, confusion_at
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.ranges import keys_of
-from scoresweep.measuring.thresholds import Cuts, Fixed, Thresholds, confusion_at
+from scoresweep.measuring.thresholds import Fixed, Thresholds
 from scoresweep.metrics.registry import CELLS
 from scoresweep.options import Grouping
 

@@ -8,15 +8,13 @@ import polars as pl
 from scoresweep.executors.dataset import Dataset
 from scoresweep.measuring.clusters import formula_holds, rests_on_units
 from scoresweep.measuring.notes import with_undefined_replicates
-from scoresweep.measuring.shares import effective_size, share_bounds
+from scoresweep.measuring.shares import share_bounds
 from scoresweep.metrics.registry import CELLS, Asked
 from scoresweep.options import Grouping, Options
 from scoresweep.resampling.bootstrap import Bootstrap, Model
 from scoresweep.resampling.bounds import BALANCED, percentile_interval, percentiles
 from scoresweep.statistics.arrays import Interval
 from scoresweep.statistics.proportions import wilson
-
-__all__ = ["effective_size", "is_estimate", "with_bootstrap_intervals", "with_intervals"]
 
 
 def with_intervals(figures: pl.DataFrame, asked: Sequence[Asked], options: Options) -> pl.DataFrame:

@@ -19,8 +19,6 @@ from scoresweep.options import Grouping, Options
 from scoresweep.progress import announce
 from scoresweep.resampling.bootstrap import Model
 
-__all__ = ["gather_evidence", "measure", "require_threshold", "with_values"]
-
 
 def measure(
     dataset: Dataset,

@@ -8,14 +8,18 @@ import polars as pl
 
 from scoresweep.kernels.compiling import Array
 from scoresweep.measuring.placements import unbiasing
-from scoresweep.metrics.count_intervals import cell_sum
+from scoresweep.metrics.count_intervals import (
+    NEGATIVE_CELLS,
+    POSITIVE_CELLS,
+    cell_sum,
+    typical_weight,
+)
 from scoresweep.metrics.registry import Asked
 from scoresweep.statistics.arrays import Floats, Interval
 from scoresweep.statistics.proportions import wilson
 from scoresweep.statistics.quantiles import normal_quantile, t_quantile
 
 Sides = tuple[tuple[str, ...], tuple[str, ...]]
-_POSITIVE, _NEGATIVE = ("tp", "fn"), ("fp", "tn")
 _INFLATION = ("_inflation_", "_worst_inflation_", "_clusters_")
 VERDICT_LEVEL = 0.999  # stands in where the level of a test is not known yet
 
@@ -29,7 +33,9 @@ class Side(NamedTuple):
 
 def sides_of(asked: Asked) -> Sides | None:
     """The cells that count for a metric and those that count against it, if it is a share."""
-    return (_POSITIVE, _NEGATIVE) if asked.name == "prevalence" else asked.metric.proportion
+    return (
+        (POSITIVE_CELLS, NEGATIVE_CELLS) if asked.name == "prevalence" else asked.metric.proportion
+    )
 
 
 def share_bounds(
@@ -52,16 +58,6 @@ def share_bounds(
         hi = method(np.minimum(counted + slack, size) / size, size, confidence)[1]
         tilt = misses.unit / hits.unit
         return lo / (lo + (1 - lo) * tilt), hi / (hi + (1 - hi) * tilt)
-
-
-def effective_size(figures: pl.DataFrame, asked: Asked) -> Array:
-    """How many independent, unweighted rows would tell as much about a share."""
-    hits, misses = _observations(figures, asked, VERDICT_LEVEL)
-    total = hits.mass + misses.mass
-    if "tp_square" not in figures:
-        return total / hits.unit
-    with np.errstate(invalid="ignore"):
-        return total * (total / (hits.unit * misses.mass + misses.unit * hits.mass))
 
 
 def inflation_columns(
@@ -137,14 +133,10 @@ def _weight(figures: pl.DataFrame, cells: Sequence[str], asked: Asked) -> Array 
     if "tp_square" not in figures:
         return 1.0
     kept = asked.options.negative_rate or 1.0
-    with np.errstate(invalid="ignore"):
-        positive, negative = (
-            cell_sum(figures, own, "_square") / cell_sum(figures, own)
-            for own in (_POSITIVE, _NEGATIVE)
-        )
+    positive, negative = (typical_weight(figures, own) for own in (POSITIVE_CELLS, NEGATIVE_CELLS))
     positive = np.where(np.isnan(positive), negative * kept, positive)
     negative = np.where(np.isnan(negative), positive / kept, negative)
-    unseen = np.maximum.reduce([positive if cell in _POSITIVE else negative for cell in cells])
+    unseen = np.maximum.reduce([positive if cell in POSITIVE_CELLS else negative for cell in cells])
     return (cell_sum(figures, cells, "_square") + unseen * unseen) / (
         cell_sum(figures, cells) + unseen
     )

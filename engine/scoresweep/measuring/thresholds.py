@@ -10,12 +10,10 @@ import polars as pl
 
 from scoresweep.columns.scale import read_threshold, shared_type
 from scoresweep.errors import InputError
-from scoresweep.executors.confusion import Cuts, cell_columns, confusion_at
+from scoresweep.executors.confusion import Cuts, confusion_at
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.ranges import keys_of
 from scoresweep.options import Grouping, Options
-
-__all__ = ["Cuts", "Fixed", "Thresholds", "cell_columns", "confusion_at"]
 
 
 class Thresholds(ABC):

@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 
 from scoresweep.kernels.compiling import Array
-from scoresweep.metrics.count_intervals import cell_sum
+from scoresweep.metrics.count_intervals import NEGATIVE_CELLS, POSITIVE_CELLS, cell_sum
 from scoresweep.metrics.registry import CELLS
 
 USUAL_WEIGHTS = tuple(f"_usual_weight_{cell}" for cell in CELLS)
-_CLASSES = {"positive": ("tp", "fn"), "negative": ("fp", "tn")}
+_CLASSES = {"positive": POSITIVE_CELLS, "negative": NEGATIVE_CELLS}
 _SAY = 4  # the word of all cohorts counts as so many rows
 _ROUNDING = 1 + 1e-9
 

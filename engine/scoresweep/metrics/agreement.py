@@ -21,9 +21,9 @@ from scoresweep.metrics.registry import (
     parameter_within,
     register,
 )
+from scoresweep.statistics.arrays import Interval
 from scoresweep.statistics.mover import mover_difference, mover_ratio
 
-Bounds = tuple[Array, Array]
 NOTHING_TO_FIND = Reason("no positives and no row is flagged", lambda c: c.positives + c.fp == 0)
 NOTHING_TO_PASS = Reason("no negatives and every row is flagged", lambda c: c.negatives + c.fn == 0)
 
@@ -46,13 +46,13 @@ def cohen_kappa(c: Counts) -> pl.Expr:
     return 2 * (c.tp * c.tn - c.fp * c.fn) / (c.flagged * c.negatives + c.positives * c.passed)
 
 
-def f1_bounds(figures: pl.DataFrame, asked: Asked, level: float) -> Bounds:
+def f1_bounds(figures: pl.DataFrame, asked: Asked, level: float) -> Interval:
     """F1 rises with the proportion tp / (tp + fp + fn)."""
     _, lo, hi = share(figures, "tp", "fp fn", level)
     return 2 * lo / (1 + lo), 2 * hi / (1 + hi)
 
 
-def fbeta_bounds(figures: pl.DataFrame, asked: Asked, level: float) -> Bounds:
+def fbeta_bounds(figures: pl.DataFrame, asked: Asked, level: float) -> Interval:
     """F-beta is the share of tp among tp and a weighted mean of the two errors."""
     part = 1 / (1 + asked.parameter**2)
     fp, fp_lo, fp_hi = (part * end for end in total(figures, ["fp"], level))
@@ -61,24 +61,24 @@ def fbeta_bounds(figures: pl.DataFrame, asked: Asked, level: float) -> Bounds:
     return share_of(total(figures, ["tp"], level), errors)[1:]
 
 
-def youden_bounds(figures: pl.DataFrame, asked: Asked, level: float) -> Bounds:
+def youden_bounds(figures: pl.DataFrame, asked: Asked, level: float) -> Interval:
     return mover_difference(*share(figures, "tp", "fn", level), *share(figures, "fp", "tn", level))
 
 
-def balanced_bounds(figures: pl.DataFrame, asked: Asked, level: float) -> Bounds:
+def balanced_bounds(figures: pl.DataFrame, asked: Asked, level: float) -> Interval:
     lo, hi = youden_bounds(figures, asked, level)
     return (1 + lo) / 2, (1 + hi) / 2
 
 
-def positive_ratio_bounds(figures: pl.DataFrame, asked: Asked, level: float) -> Bounds:
+def positive_ratio_bounds(figures: pl.DataFrame, asked: Asked, level: float) -> Interval:
     return mover_ratio(*share(figures, "tp", "fn", level), *share(figures, "fp", "tn", level))
 
 
-def negative_ratio_bounds(figures: pl.DataFrame, asked: Asked, level: float) -> Bounds:
+def negative_ratio_bounds(figures: pl.DataFrame, asked: Asked, level: float) -> Interval:
     return mover_ratio(*share(figures, "fn", "tp", level), *share(figures, "tn", "fp", level))
 
 
-def lift_bounds(figures: pl.DataFrame, asked: Asked, level: float) -> Bounds:
+def lift_bounds(figures: pl.DataFrame, asked: Asked, level: float) -> Interval:
     """1 / lift = prevalence + (1 - prevalence) fpr / recall, whose two parts are independent."""
     prevalence, *prevalences = share(figures, "tp fn", "fp tn", level)
     recall, fpr = share(figures, "tp", "fn", level), share(figures, "fp", "tn", level)

@@ -16,7 +16,8 @@ from scoresweep.statistics.mover import mover_ratio
 from scoresweep.statistics.poisson import poisson_interval
 
 Estimate = tuple[Array, Array, Array]  # a value and its two bounds
-_SAME_CLASS = {"tp": ("tp", "fn"), "fn": ("tp", "fn"), "fp": ("fp", "tn"), "tn": ("fp", "tn")}
+POSITIVE_CELLS, NEGATIVE_CELLS = ("tp", "fn"), ("fp", "tn")
+_SAME_CLASS = {cell: own for own in (POSITIVE_CELLS, NEGATIVE_CELLS) for cell in own}
 
 
 def total(figures: pl.DataFrame, cells: Sequence[str], level: float) -> Estimate:
@@ -25,8 +26,8 @@ def total(figures: pl.DataFrame, cells: Sequence[str], level: float) -> Estimate
     if "tp_square" not in figures:
         return mass, *poisson_interval(mass, mass, 1.0, level)
     # A row that the sample happened to miss may be as heavy as the others of its class.
-    unseen = np.fmax.reduce([_typical_weight(figures, _SAME_CLASS[cell]) for cell in cells])
-    unseen = np.where(np.isnan(unseen), _typical_weight(figures, CELLS), unseen)
+    unseen = np.fmax.reduce([typical_weight(figures, _SAME_CLASS[cell]) for cell in cells])
+    unseen = np.where(np.isnan(unseen), typical_weight(figures, CELLS), unseen)
     return mass, *poisson_interval(mass, cell_sum(figures, cells, "_square"), unseen, level)
 
 
@@ -86,6 +87,7 @@ def cell_sum(figures: pl.DataFrame, cells: Sequence[str], suffix: str = "") -> A
     return sum(others, first.astype(np.float64, copy=False))
 
 
-def _typical_weight(figures: pl.DataFrame, cells: Sequence[str]) -> Array:
+def typical_weight(figures: pl.DataFrame, cells: Sequence[str]) -> Array:
+    """The weight of the row in which a random unit of these cells' mass lies; NaN without any."""
     with np.errstate(invalid="ignore"):
         return cell_sum(figures, cells, "_square") / cell_sum(figures, cells)

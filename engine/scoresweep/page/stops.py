@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 
 from scoresweep.columns.scale import Scale
+from scoresweep.executors.confusion import Cuts, cell_columns
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.rows import Channels, Rows, read_only
 from scoresweep.kernels.compiling import Array, U
 from scoresweep.kernels.keys import LAST_KEY
 from scoresweep.kernels.locating import PADDING, TILE, Grid, index_pivots
 from scoresweep.kernels.thinning import count_between_stops, space_out
-from scoresweep.measuring.thresholds import Cuts, cell_columns
 from scoresweep.options import Grouping
 from scoresweep.page.thinning import Curve
 

@@ -7,23 +7,7 @@ Results are NaN where the size is 0.
 import numpy as np
 
 from scoresweep.statistics.arrays import Floats, Interval, elementwise, once_per_distinct
-from scoresweep.statistics.fisher import fisher_exact
-from scoresweep.statistics.mover import mover_difference, mover_ratio
 from scoresweep.statistics.quantiles import normal_quantile
-
-__all__ = [
-    "binomial_p_above",
-    "binomial_p_below",
-    "clopper_pearson",
-    "difference_interval",
-    "fisher_exact",
-    "mcnemar",
-    "mover_difference",
-    "mover_ratio",
-    "paired_difference_interval",
-    "ratio_interval",
-    "wilson",
-]
 
 
 def wilson_lower(share: Floats, k: Floats) -> Floats:
@@ -75,44 +59,6 @@ def binomial_p_above(share: Floats, size: Floats, bound: Floats) -> Floats:
 
     hits, misses = _counts(share, size)
     return np.where(hits == 0, 1.0, betainc(hits, misses + 1, np.clip(bound, 0, 1)))
-
-
-@once_per_distinct
-def binomial_p_below(share: Floats, size: Floats, bound: Floats) -> Floats:
-    """The exact p-value for "the rate is below `bound`": the chance of so few hits or fewer.
-
-    >>> binomial_p_below(0.0, 3, 0.5).round(4).item()
-    0.125
-    """
-    return binomial_p_above(1 - share, size, 1 - bound)
-
-
-@elementwise
-def difference_interval(
-    share: Floats, size: Floats, other_share: Floats, other_size: Floats, confidence: Floats
-) -> Interval:
-    """Newcombe's interval for share - other_share, from independent samples.
-
-    >>> np.round(difference_interval(56 / 70, 70, 48 / 80, 80, 0.95), 4).tolist()
-    [0.0524, 0.3339]
-    """
-    one, other = wilson(share, size, confidence), wilson(other_share, other_size, confidence)
-    return mover_difference(share, *one, other_share, *other)
-
-
-@elementwise
-def ratio_interval(
-    share: Floats, size: Floats, other_share: Floats, other_size: Floats, confidence: Floats
-) -> Interval:
-    """The MOVER interval for share / other_share, on Wilson's intervals.
-
-    The upper end is infinite when other_share is 0.
-
-    >>> np.round(ratio_interval(56 / 70, 70, 48 / 80, 80, 0.95), 2).tolist()
-    [1.08, 1.66]
-    """
-    one, other = wilson(share, size, confidence), wilson(other_share, other_size, confidence)
-    return mover_ratio(share, *one, other_share, *other)
 
 
 @once_per_distinct
