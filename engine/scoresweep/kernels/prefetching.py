@@ -6,8 +6,11 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
+# Its annotations keep the typing context among the arguments, which kernels do not pass.
+_intrinsic: Any = intrinsic
 
-@intrinsic
+
+@_intrinsic
 def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     """Fetch `array[index]` of a contiguous array for writing. Any index is harmless."""
 
