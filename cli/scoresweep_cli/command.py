@@ -8,7 +8,7 @@ import click
 from click.core import ParameterSource
 
 from scoresweep.errors import InputError
-from scoresweep.output.files import check_destination
+from scoresweep.output.destinations import check_destination
 from scoresweep_cli import process
 from scoresweep_cli.terminal import messages
 

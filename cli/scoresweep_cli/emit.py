@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NoReturn
 import click
 
 from scoresweep.errors import InputError, counted
-from scoresweep.output.files import check_destination, format_of
+from scoresweep.output.destinations import check_destination, format_of
 from scoresweep.progress import announce, log
 from scoresweep_cli.terminal import messages, screen
 

@@ -6,7 +6,7 @@ from typing import Any, get_args
 import click
 
 from scoresweep.options import Keywords, Options
-from scoresweep.output.files import FORMAT_BY_SUFFIX
+from scoresweep.output.destinations import FORMAT_BY_SUFFIX
 from scoresweep_cli import completion, values
 from scoresweep_cli.command import Decorator, combined, option
 

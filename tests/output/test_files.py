@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from scoresweep import InputError
-from scoresweep.output.files import atomic_file, check_destination, write_text
+from scoresweep.output.destinations import check_destination
+from scoresweep.output.files import atomic_file, write_text
 
 
 @pytest.fixture(autouse=True)
@@ -70,3 +71,9 @@ def test_other_places_are_allowed(source, destination):
     check_destination(destination, [source])
     write_text("new", destination)
     assert Path(destination).read_text() == "new"
+
+
+def test_a_refused_address_is_not_repeated():
+    with pytest.raises(InputError, match=r"Cannot write to https://\.\.\.:") as refusal:
+        check_destination("https://ada:hunter2@store.example/report.html?sig=hunter2")
+    assert "hunter2" not in str(refusal.value)

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
-from scoresweep.output.files import FORMAT_BY_SUFFIX
+from scoresweep.output.destinations import FORMAT_BY_SUFFIX
 from scoresweep.output.tables import write_table
 from scoresweep.output.text_formats import TextWriter
 

@@ -5,7 +5,7 @@ import click
 
 import scoresweep
 from scoresweep.errors import InputError
-from scoresweep.output.files import check_destination
+from scoresweep.output.destinations import check_destination
 from scoresweep.progress import announce
 from scoresweep_cli import flags
 from scoresweep_cli.command import command, option, shell_lines

@@ -8,7 +8,7 @@ import polars as pl
 
 from scoresweep.errors import InputError
 from scoresweep.options import Options
-from scoresweep.output.files import check_destination
+from scoresweep.output.destinations import check_destination
 from scoresweep.sources.warehouse.addresses import find_address
 from scoresweep.sources.warehouse.failures import import_extra
 

@@ -34,7 +34,8 @@ from scoresweep.jobs.records import StoredRun, list_runs, place_of
 from scoresweep.jobs.sections import Search, Section
 from scoresweep.jobs.trends import gated_history
 from scoresweep.measuring.results import report_withheld
-from scoresweep.output.files import check_destination, write_text
+from scoresweep.output.destinations import check_destination
+from scoresweep.output.files import write_text
 from scoresweep.output.tables import write_table
 from scoresweep.progress import log
 from scoresweep.resources import release_freed_memory

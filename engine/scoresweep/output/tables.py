@@ -7,7 +7,8 @@ from typing import BinaryIO
 
 import polars as pl
 
-from scoresweep.output.files import FilePath, atomic_file, format_of
+from scoresweep.output.destinations import format_of
+from scoresweep.output.files import FilePath, atomic_file
 from scoresweep.output.text_formats import TextWriter
 
 Result = pl.DataFrame | Iterable[pl.DataFrame]
@@ -28,7 +29,11 @@ def batches_of(result: Result) -> Iterator[pl.DataFrame]:
 def write_table(result: Result, path: FilePath) -> None:
     """Write a frame, or frames with the same columns, atomically. Batches are never gathered.
 
-    >>> write_table(pl.DataFrame({"n": [1, 2]}), "counts.parquet")  # doctest: +SKIP
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     write_table(pl.DataFrame({"n": [1, 2]}), path := f"{folder}/counts.parquet")
+    ...     pl.read_parquet(path).rows()
+    [(1,), (2,)]
     """
     format = format_of(path)
     with atomic_file(path) as file:

@@ -26,7 +26,8 @@ from scoresweep.measuring.results import for_each_cohort, withhold
 from scoresweep.measuring.thresholds import Fixed
 from scoresweep.metrics.registry import Asked
 from scoresweep.options import OVERALL, Grouping, Keywords, Names, Options, read_options
-from scoresweep.output.files import FilePath, check_destination
+from scoresweep.output.destinations import check_destination
+from scoresweep.output.files import FilePath
 from scoresweep.progress import log
 from scoresweep.verbs.evaluate import ask_to_evaluate, presented
 

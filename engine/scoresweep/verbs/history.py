@@ -18,7 +18,14 @@ def history(runs: FilePath, *, result: str | None = None, last: int | None = Non
     `result` is "metrics", "gates" or the name of a table of the job, such as "drift". A column that
     some runs lack is null there. `last` keeps so many of the latest runs.
 
-    >>> history("runs", result="gates", last=30).filter("failed")  # doctest: +SKIP
+    >>> import tempfile
+    >>> from scoresweep import run
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = Path(folder, "a.csv").write_text("y,s\\n1,0.8\\n0,0.4\\n")
+    ...     _ = (job := Path(folder, "job.toml")).write_text('data="a.csv"\\nlabel="y"\\nscore="s"')
+    ...     _ = run(job, run_id="first", report=False)
+    ...     history(f"{folder}/runs").select("run_id", "roc_auc").rows()
+    [('first', 1.0)]
     """
     folder = Path(runs).expanduser()
     if last is not None and not (isinstance(last, int) and last >= 1):

@@ -8,7 +8,8 @@ from typing import Any, Unpack
 from scoresweep.errors import InputError
 from scoresweep.jobs.starter import guess_columns, guess_label, starter_text
 from scoresweep.options import Keywords, read_options
-from scoresweep.output.files import FilePath, check_destination, write_text
+from scoresweep.output.destinations import check_destination
+from scoresweep.output.files import FilePath, write_text
 from scoresweep.progress import log
 from scoresweep.shaping.late_labels import options_of_each
 from scoresweep.sources import paths, peek

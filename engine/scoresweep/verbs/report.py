@@ -16,7 +16,8 @@ from scoresweep.executors.loading import load
 from scoresweep.measuring.thresholds import Fixed, Thresholds
 from scoresweep.metrics.registry import CELLS, ask_all
 from scoresweep.options import Keywords, Options, read_options
-from scoresweep.output.files import FilePath, check_destination, write_text
+from scoresweep.output.destinations import check_destination
+from scoresweep.output.files import FilePath, write_text
 from scoresweep.page.document import Results, render
 from scoresweep.page.findings import leading_model
 from scoresweep.page.gathering import Model, gather
