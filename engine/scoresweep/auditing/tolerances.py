@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from scoresweep.decisions.checks import read_number
 from scoresweep.errors import InputError, listing
 from scoresweep.kernels.compiling import Array
 from scoresweep.kernels.sums import TOLERANCE
@@ -53,8 +54,14 @@ def _by_metric(given: Any) -> dict[str, Any]:
         given = given.split(",")
     if not isinstance(given, Sequence):
         return {"": given}
-    parts = (str(text).rpartition("=") for text in given)
-    return _by_metric({name: value for name, _, value in parts})
+    parts = [str(text).rpartition("=") for text in given]
+    wishes = _by_metric({name: value for name, _, value in parts})
+    if len(wishes) < len(parts):
+        raise InputError(
+            f"`tolerance` gives a metric more than one size: {listing(list(given))}. Commas part "
+            "the metrics, as in 'fpr=0.9,recall=0.8', and decimals take a point."
+        )
+    return wishes
 
 
 def _read(wish: Any, name: str, least: float) -> Tolerance:
@@ -63,7 +70,7 @@ def _read(wish: Any, name: str, least: float) -> Tolerance:
         return default
     kind, _, number = str(wish).strip().lower().rpartition(":")
     try:
-        size = float(number)
+        size = read_number(number)
     except ValueError:
         size = math.nan
     if kind not in ("", "ratio", "difference") or not 0 <= size < math.inf:

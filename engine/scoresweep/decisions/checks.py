@@ -40,6 +40,16 @@ class Check:
         return _COMPARISONS[self.operator](value, bound)
 
 
+def read_number(text: str) -> float:
+    """A number or a percentage, or a ValueError.
+
+    >>> read_number("7 %")
+    0.07
+    """
+    text = text.strip()
+    return float(text[:-1].strip() + "e-2" if text.endswith("%") else text)
+
+
 def parse_check(text: object, option: str = "subject_to") -> Check:
     """Read a check. Its name is not looked up; `option` says in errors where it was typed.
 
@@ -49,7 +59,7 @@ def parse_check(text: object, option: str = "subject_to") -> Check:
     shape = _SHAPE.fullmatch(str(text).strip().replace("≥", ">=").replace("≤", "<="))
     try:
         name, comparison, number = (part.strip() for part in (shape.groups() if shape else ()))
-        bound = float(number[:-1].strip() + "e-2" if number.endswith("%") else number)
+        bound = read_number(number)
     except ValueError:
         bound = math.nan
     if not math.isfinite(bound) or name.endswith("="):
@@ -58,3 +68,14 @@ def parse_check(text: object, option: str = "subject_to") -> Check:
             f"'recall >= 0.8', not {text!r}. In a shell, put it in quotes."
         )
     return Check(re.sub(r"\s*([@=])\s*", r"\1", name), comparison, bound)
+
+
+def require_within_limits(check: Check, limits: tuple[float, float], option: str) -> None:
+    """Refuse a percentage that lacks its sign: `fpr <= 5` would silently bound nothing."""
+    least, most = limits
+    if most == 1 and (check.bound > 1 or check.bound < -1 <= least):
+        limit = "at most 1" if check.bound > 1 else "never below -1"
+        raise InputError(
+            f"{check.name} is {limit}, so '{check}' in `{option}` cannot be meant. "
+            f"For a percentage, write '{check}%'."
+        )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from scoresweep.decisions.checks import Check, parse_check
+from scoresweep.decisions.checks import Check, parse_check, require_within_limits
 from scoresweep.decisions.figures import Figure, ask_threshold_metric
 from scoresweep.decisions.guarantee import Claim, claim_of, require_independent_rows
 from scoresweep.errors import InputError
@@ -64,19 +64,10 @@ def read_goal(
     for check in checks:
         asked = ask_threshold_metric(check.name, "subject_to", options)
         named = Check(asked.name, check.operator, check.bound)
-        _require_within_limits(named, asked.metric.limits)
+        require_within_limits(named, asked.metric.limits, "subject_to")
         claim = None if guarantee is None else claim_of(asked, named)
         constraints.append(Constraint(Figure.of(asked, 1 if check.is_floor else -1), named, claim))
     return Goal(objective, tuple(constraints), guarantee)
-
-
-def _require_within_limits(check: Check, limits: tuple[float, float]) -> None:
-    """Refuse a percentage that lacks its sign: as a ceiling, it would silently bound nothing."""
-    if limits[1] == 1 < check.bound:
-        raise InputError(
-            f"{check.name} is at most 1, so '{check}' in `subject_to` cannot be meant. "
-            f"For a percentage, write '{check}%'."
-        )
 
 
 def refuse_empty_victory(goal: Goal) -> None:

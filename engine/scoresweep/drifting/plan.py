@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
+from scoresweep.decisions.checks import Check, require_within_limits
 from scoresweep.drifting.figures import FIGURES, FLAG_RATE_CHANGE
 from scoresweep.drifting.sources import Reference, load_both, without_labels
 from scoresweep.errors import InputError, suggestion
@@ -25,11 +26,15 @@ class Drift:
     def load(self, data: Any) -> Dataset:
         return load_both(data, self.reference, self.options, self.at.columns if self.at else ())
 
-    def require_figure(self, name: str) -> None:
+    def require_checkable(self, check: Check, option: str) -> None:
+        """Refuse a check, typed in `option`, that these figures cannot answer."""
+        name = check.name
         if name not in FIGURES:
             raise InputError(f"`drift` has no figure {name!r}. {suggestion(name, FIGURES)}")
         if name == FLAG_RATE_CHANGE and self.at is None:
             raise InputError(f"{name!r} needs a threshold: pass `at` or `policy`.")
+        if name != "psi":
+            require_within_limits(check, (-1, 1), option)
 
 
 def plan_drift(options: Options, reference: Reference, bins: int, at: Thresholds | None) -> Drift:

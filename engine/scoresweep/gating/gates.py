@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from scoresweep.columns.scale import read_threshold
-from scoresweep.decisions.checks import Check, parse_check
+from scoresweep.decisions.checks import Check, parse_check, require_within_limits
 from scoresweep.drifting.figures import FIGURES
 from scoresweep.drifting.plan import Drift
 from scoresweep.errors import InputError, listing, suggestion
@@ -73,7 +73,7 @@ def read_gate(
             raise InputError(f"{name!r} needs a [drift] table, which names the reference.")
         if against is not None:
             raise InputError("Drift is measured against its own reference: leave out `against`.")
-        drift.require_figure(name)
+        drift.require_checkable(replace(check, name=name), "check")
         options, at = drift.options, drift.at
     elif options.label is None and options.labels is None:
         raise InputError(f"{name!r} needs `label`. Without it, gate on {DRIFT}ks or {DRIFT}psi.")
@@ -88,7 +88,7 @@ def read_gate(
 
     gate = Gate(
         table.get("name") or _default_name(table),
-        Check(name, check.operator, check.bound),
+        replace(check, name=name),
         asked,
         is_drift,
         _grouping(table.get("grouping"), options),
@@ -99,6 +99,8 @@ def read_gate(
         table.get("on_inconclusive", "estimate"),
     )
     _check_comparison(gate, options)
+    if asked is not None and not gate.relative:
+        require_within_limits(gate.check, asked.metric.limits, "check")
     return gate
 
 

@@ -53,7 +53,7 @@ def drift(
         parse_check(text, "gate") for text in ([gate] if isinstance(gate, str) else gate or ())
     ]
     for check in checks:
-        plan.require_figure(check.name)
+        plan.require_checkable(check, "gate")
     with plan.load(data) as dataset:
         figures = measure_parts(dataset, plan)
         judged = (
