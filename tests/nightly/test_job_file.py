@@ -42,6 +42,9 @@ FAULTS = {
     GATE + '"auc >= 0.9"': "In gate 1.*'roc_auc'",
     GATE + '"psi <= 0.2"': r"needs a \[drift\]",
     GATE + '"n >= 90%"': "relative",
+    GATE + '"fpr <= 5"': "write 'fpr <= 5%'",
+    GATE + '"recall >= -2"\nagainst = "previous"': "write 'recall >= -2%'",
+    '[drift]\nreference_data = "x"\n' + GATE + '"drift.ks <= 10"': "write 'ks <= 10%'",
     GATE + '"n >= 1"\nweight = "w"': "move it above",
     GATE + '"n >= 1"\nat = 0.7': "picks one of",
     GATE + '"n >= 1"\nscore = "S"': "Did you mean 's'",
@@ -285,6 +288,15 @@ def test_init_looks_for_outcomes_among_the_late_labels(tmp_path, outcomes, unlab
         2,
         1,
     )
+
+
+def test_init_writes_neither_a_token_nor_a_frame_into_the_job(tmp_path):
+    rows, job = fraud_scores(5000).with_row_index("id"), tmp_path / "job.toml"
+    rows.write_parquet(data := tmp_path / "d.parquet")
+    with pytest.raises(ss.InputError, match="`labels` must be a path"):
+        ss.init(data, output=job, labels=rows["id", "is_fraud"], on="id")
+    text = ss.init(data, output=job, spark="sc://localhost/;token=hunter2").read_text()
+    assert 'spark = "${SCORESWEEP_SPARK}"' in text and "hunter2" not in text
 
 
 def test_a_missing_driver_is_refused_before_the_data_is_read(night, monkeypatch):

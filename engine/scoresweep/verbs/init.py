@@ -26,15 +26,16 @@ def init(
     `label`, `score` and `by` are guessed from the first rows, unless they are given. Other options
     are copied into the job. Credentials are not: the job reads them from the environment.
 
-    >>> init("scores.parquet", at=0.8)  # doctest: +SKIP
-    PosixPath('job.toml')
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = Path(folder, "a.csv").write_text("label,score\\n1,0.8\\n0,0.4\\n0,0.1\\n")
+    ...     'label = "label"' in init(f"{folder}/a.csv", output=f"{folder}/job.toml").read_text()
+    True
     """
     options, target = read_options(keywords), Path(output).expanduser()
-    sources = paths.addresses(data)
-    if not sources or not all(isinstance(source, str) and source != "-" for source in sources):
-        raise InputError(
-            "A job reads its data again on every run, so `data` must be a path or URI."
-        )
+    sources = {"data": _sources("data", data)}
+    if options.labels is not None:
+        sources["labels"] = _sources("labels", options.labels)
     check_destination(target)
     if target.exists():
         raise InputError(f"{str(target)!r} exists already. Name another file with `output`.")
@@ -44,19 +45,32 @@ def init(
     sample = peek(data, own, SAMPLE_ROWS)
     outcomes = peek(options.labels, late, SAMPLE_ROWS) if late else sample
     columns = guess_columns(sample, given, options.label or guess_label(outcomes, options))
-    places = [_place(source, target, f"DATA{n or ''}") for n, source in enumerate(sources)]
-    settings = {"data": places[0] if len(places) == 1 else places} | columns | given
+    settings = {"data": data} | columns | given
+    for key, own_sources in sources.items():
+        places = [_place(source, target, f"{key}{n or ''}") for n, source in enumerate(own_sources)]
+        settings[key] = places[0] if len(places) == 1 else places
     if at is not None:
         settings["at"] = at
     if options.confidence is None:
         settings["confidence"] = False
-    for key in settings.keys() & {"labels", "temp_dir"}:
-        settings[key] = _place(str(settings[key]), target, key)
+    if options.temp_dir is not None:
+        settings["temp_dir"] = _place(os.fspath(options.temp_dir), target, "temp_dir")
+    if options.spark and redact(options.spark) != options.spark:
+        settings["spark"] = _variable("SCORESWEEP_SPARK")
     if options.storage_options:
         settings["storage_options"] = {key: _variable(key) for key in options.storage_options}
     groupings = read_options({"by": settings["by"]}).by
     write_text(starter_text(settings, groupings[0] if groupings else ()), target)
     return target
+
+
+def _sources(option: str, data: Any) -> list[str]:
+    sources = paths.addresses(data)
+    if not sources or not all(isinstance(source, str) and source != "-" for source in sources):
+        raise InputError(
+            f"A job reads its data again on every run, so `{option}` must be a path or URI."
+        )
+    return sources
 
 
 def _place(source: str, job: Path, name: str) -> str:
