@@ -46,6 +46,13 @@ quiet = option(
 )
 
 
+def at_by_model(help: str) -> Decorator:
+    """`--at` where each model may also have its own threshold."""
+    return option(
+        "--at", metavar="[MODEL=]THRESHOLD,...", gather=values.named_thresholds, help=help
+    )
+
+
 def _column(help: str, **attributes: Any) -> dict[str, Any]:
     return {"metavar": "COLUMN", "shell_complete": completion.columns, "help": help, **attributes}
 

@@ -3,6 +3,8 @@
 import csv
 from collections.abc import Sequence
 
+from scoresweep.decisions.checks import read_number
+
 
 def split(text: str) -> list[str]:
     """The parts between commas. A part that holds a comma is put in double quotes."""
@@ -30,10 +32,21 @@ def thresholds(texts: Sequence[str]) -> str | list[str]:
     return typed[0] if len(typed) == 1 else typed
 
 
+def named_thresholds(texts: Sequence[str]) -> str | list[str] | dict[str, str]:
+    """`champion=0.8,challenger=0.7`, or else plain `thresholds`."""
+    pairs = [text.rpartition("=") for text in listed(texts)]
+    if not any(equals for _, equals, _ in pairs):
+        return thresholds(texts)
+    named = {name: threshold for name, _, threshold in pairs if name}
+    if len(named) < len(pairs):
+        raise ValueError("name each model once, as in champion=0.8,challenger=0.7, or none.")
+    return named
+
+
 def share(text: str) -> float:
     """`0.95` or `95%`."""
     try:
-        return float(text.strip()[:-1].strip() + "e-2" if text.strip().endswith("%") else text)
+        return read_number(text)
     except ValueError:
         raise ValueError(f"{text!r} is not a share, such as 0.95 or 95%.") from None
 

@@ -45,6 +45,14 @@ def test_takes_a_threshold_for_each_model_and_keeps_words_out_of_data(cli):
     assert "on recall at 0.3 against 0.2: old wins overall" in words(outcome.err)
 
 
+def test_unnamed_thresholds_each_apply_to_both_models(cli):
+    outcome = cli(*MODELS, "--metrics", "roc_auc,recall", "--at", "0.2,0.3", "--by", "g")
+    said = words(outcome.out)
+    for subject in ("roc_auc", "recall at 0.2", "recall at 0.3"):
+        assert said.count(f"new against old on {subject}: ") == 1
+    assert "of 3 cohorts" in said and "of 6 cohorts" not in said and "threshold" in said
+
+
 def test_refuses_thresholds_that_are_only_partly_named(cli):
     outcome = cli(*MODELS, "--at", "new=0.3,0.2")
     assert outcome.code == 2

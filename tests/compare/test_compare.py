@@ -72,7 +72,15 @@ def test_mcnemar_with_a_threshold_for_each_model():
     assert (row["test"], row["baseline_threshold"], row["threshold"]) == ("mcnemar", 0.2, 0.3)
     assert row["z"] == pytest.approx((gained - lost) / (gained + lost) ** 0.5)
     assert row["p_adjusted"] == pytest.approx(stats.binomtest(gained, gained + lost).pvalue)
-    assert compare(frame, metrics="recall", at=[0.2, 0.3]).row(0, named=True) == row
+
+
+@pytest.mark.parametrize("options", [{}, {"weight": "w"}, {"cluster": "entity"}])
+def test_a_list_of_thresholds_gives_the_rows_of_each(options):
+    frame, options = models(), options | {"by": "g", "metrics": "roc_auc,recall,precision"}
+    both = compare(frame, at=[0.2, 0.6], **options).drop("p_adjusted", "verdict")
+    for at in (0.2, 0.6):
+        own = both.filter(pl.col("threshold").fill_null(at) == at)
+        assert_frame_equal(own, compare(frame, at=at, **options).select(own.columns))
 
 
 def test_the_bootstrap_is_paired():
@@ -171,7 +179,7 @@ def test_equal_models_have_no_winner_among_small_cohorts(design, metric):
         ({"metrics": "recall"}, "needs a threshold"),
         ({"metrics": []}, "at least one metric"),
         ({"metrics": "roc_auc_se"}, "cannot be compared"),
-        ({"at": [0.1, 0.2, 0.3]}, "3 thresholds for 2 score columns"),
+        ({"at": []}, "at least one threshold"),
         ({"at": {"a": 0.1}}, "no threshold for 'b'"),
         ({"at": {"a": 0.1, "B": 0.2}}, "Did you mean 'b'"),
         ({"metrics": "gauc", "unit": "u", "cluster": "c", "confidence": None}, "same column"),

@@ -25,8 +25,8 @@ def visits():
 def test_compare_equals_that_of_the_negated_marker(visits, options):
     negated = visits.with_columns(-pl.col("marker"))
     assert_frame_equal(
-        ss.compare(visits, **MIXED, **options, at=[0.5, 70]).drop("threshold"),
-        ss.compare(negated, **MODELS, **options, at=[0.5, -70]).drop("threshold"),
+        ss.compare(visits, **MIXED, **options, at={"risk": 0.5, "marker": 70}).drop("threshold"),
+        ss.compare(negated, **MODELS, **options, at={"risk": 0.5, "marker": -70}).drop("threshold"),
     )
 
 

@@ -1,9 +1,9 @@
 from typing import Any
 
+import scoresweep
 from scoresweep_cli import flags
 from scoresweep_cli.command import command, option
 from scoresweep_cli.emit import emit
-from scoresweep_cli.model_thresholds import at_by_model
 
 COLUMNS = (
     *("n", "positives", "dropped", "baseline_value", "value", "difference"),
@@ -20,9 +20,7 @@ KEYS = ("baseline", "score_column", "metric")
     "--at champion=0.2,challenger=0.25 --margin 0.01",
 )
 @flags.data
-@at_by_model(
-    "Flag rows whose score is at least this: one threshold for all models, or one for each."
-)
+@flags.at_by_model("Flag rows whose score is at least this: for all models, or for each by name.")
 @flags.policy
 @flags.metrics
 @option(
@@ -39,10 +37,10 @@ def compare(data: Any, **options: Any) -> None:
     The first --score is the baseline, and each other one is tested against it on the same rows.
     DATA is a file, folder, pattern or URI, or - for standard input.
     """
-    from scoresweep.verbs import compare as verb
     from scoresweep_cli.terminal.comparison import in_words
 
-    result = verb.compare(data, **options)
-    lines = in_words(result, options.get("margin"))
+    result = scoresweep.compare(data, **options)
+    keys = (*KEYS, "threshold") if isinstance(options.get("at"), list) else KEYS
+    lines = in_words(result, options.get("margin"), keys)
     hidden = SECONDARY if result.height > 1 else ()
-    emit(result, columns=[name for name in COLUMNS if name not in hidden], keys=KEYS, lines=lines)
+    emit(result, columns=[name for name in COLUMNS if name not in hidden], keys=keys, lines=lines)

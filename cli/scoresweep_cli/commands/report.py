@@ -4,7 +4,6 @@ import scoresweep
 from scoresweep.progress import log
 from scoresweep_cli import flags
 from scoresweep_cli.command import command, option
-from scoresweep_cli.model_thresholds import at_by_model
 
 
 @command(
@@ -15,7 +14,7 @@ from scoresweep_cli.model_thresholds import at_by_model
 )
 @flags.data
 @option("-o", "--output", metavar="FILE", writes=True, help="The page. Default: report.html.")
-@at_by_model("Where the slider starts: thresholds for all models, or one for each by name.")
+@flags.at_by_model("Where the slider starts: thresholds for all models, or one for each by name.")
 @flags.policy
 @option("--title", metavar="TEXT", help="The heading of the page.")
 @flags.shared(without=("overall",))

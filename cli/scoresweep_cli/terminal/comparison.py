@@ -1,6 +1,6 @@
 """The result of `compare` in plain words: who wins, where it loses, and what is left open."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import polars as pl
 
@@ -14,15 +14,14 @@ MOST_NAMED = 5
 _VERDICT = pl.col("verdict")
 
 
-def in_words(result: pl.DataFrame, margin: float | None) -> Iterator[str]:
-    """A few sentences for each challenger and metric."""
+def in_words(result: pl.DataFrame, margin: float | None, keys: Sequence[str]) -> Iterator[str]:
+    """A few sentences for each set of rows that agree in `keys`, such as challenger and metric."""
     start, end = result.columns.index("grouping") + 1, result.columns.index("score_column")
     # A cohort column may itself be called "overall".
     is_overall = (pl.col("grouping") == "overall") & pl.int_range(pl.len()).eq(0)
     is_overall &= pl.all_horizontal(True, *(pl.nth(at).is_null() for at in range(start, end)))
-    for (challenger, metric), rows in result.group_by(
-        "score_column", "metric", maintain_order=True
-    ):
+    for rows in result.partition_by(keys):
+        challenger, metric = rows.select("score_column", "metric").row(0)
         overall, cohorts = rows.filter(is_overall), rows.filter(~is_overall)
         pair = f"{challenger} against {rows['baseline'][0]} on {metric}{_thresholds(rows)}"
         yield f"{pair}: {_overall(overall, margin)}" if len(overall) else f"{pair}:"

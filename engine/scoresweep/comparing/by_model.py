@@ -1,12 +1,13 @@
 """A typed threshold for each model, since their scores need not share a scale."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from scoresweep.errors import InputError, counted, listing, suggestion
+from scoresweep.errors import InputError, listing, suggestion
+from scoresweep.executors.confusion import Cuts
 from scoresweep.executors.dataset import Dataset
-from scoresweep.measuring.thresholds import Cuts, Fixed, Thresholds
+from scoresweep.measuring.thresholds import Fixed, Thresholds
 from scoresweep.options import Grouping
 
 
@@ -17,16 +18,8 @@ class ByModel(Thresholds):
     own: Mapping[str, Fixed]
 
     @classmethod
-    def of(cls, at: Any, scores: Sequence[str]) -> "ByModel":
-        """From thresholds by name, a list in the order of `scores`, or one threshold for all."""
-        if not isinstance(at, Mapping):
-            listed = list(at) if isinstance(at, Iterable) and not isinstance(at, str) else [at]
-            if len(listed) not in (1, len(scores)):
-                raise InputError(
-                    f"`at` has {counted(len(listed), 'threshold')} for {len(scores)} score "
-                    "columns. Give one for all, or one for each."
-                )
-            at = dict(zip(scores, listed * len(scores), strict=False))
+    def of(cls, at: Mapping[str, Any], scores: Sequence[str]) -> "ByModel":
+        """From thresholds by name, which must cover `scores`."""
         for name in at:
             if name not in scores:
                 raise InputError(

@@ -25,7 +25,10 @@ _GATED = (
     *("gate", "verdict", "failed", "score_column", "threshold", "positives"),
     *("value", "reference_value", "difference", "note"),
 )
-_COMPARED = ("metric", "value", "baseline", "baseline_value", "difference", "p_adjusted")
+_COMPARED = (
+    *("metric", "threshold", "value", "baseline", "baseline_threshold", "baseline_value"),
+    *("difference", "p_adjusted"),
+)
 _AUDITED = ("value", "reference_value", "difference", "ratio", "p_adjusted")
 
 
@@ -123,6 +126,6 @@ def _cell(row: dict[str, Any], name: str) -> Cell:
         return Cell("<0.001")
     if name == "difference" and row.get("relative") is True:
         return Cell(percent(value), interval(row, name, percent))
-    if isinstance(value, int | float) and name != "threshold":
+    if isinstance(value, int | float) and not name.endswith("threshold"):
         return Cell(f"{value:,}" if isinstance(value, int) else decimal(value), interval(row, name))
     return Cell(printable(str(value)))

@@ -1,6 +1,7 @@
 """Is the challenger really better?"""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from numbers import Real
@@ -19,7 +20,7 @@ from scoresweep.measuring.intervals import ends, is_estimate
 from scoresweep.measuring.measure import require_threshold
 from scoresweep.measuring.notes import appended
 from scoresweep.measuring.results import for_each_cohort, require_groupings, withhold
-from scoresweep.measuring.thresholds import Thresholds
+from scoresweep.measuring.thresholds import Fixed, Thresholds
 from scoresweep.metrics.registry import Asked, ask_all
 from scoresweep.options import Grouping, Keywords, Names, Options, read_options
 from scoresweep.statistics.multiplicity import holm
@@ -56,8 +57,9 @@ def compare(
 
     `z` and `p` are the textbook values: DeLong's for the AUC, McNemar's for a rate at a threshold,
     and otherwise the paired bootstrap's. `verdict` follows `p_adjusted`, which comes from
-    small-sample tests and is Holm-adjusted over all rows. `at` is one threshold, or one for each
-    model. With `margin`, `non_inferior` says whether a loss of that size is ruled out.
+    small-sample tests and is Holm-adjusted over all rows. `at` is thresholds for all models, each
+    of which gets its rows, or a mapping with one for each model. With `margin`, `non_inferior` says
+    whether a loss of that size is ruled out.
 
     >>> data = {"y": [1, 0, 1, 0], "old": [0.8, 0.8, 0.4, 0.1], "new": [0.9, 0.5, 0.6, 0.1]}
     >>> compare(data, label="y", score=["old", "new"]).select("difference", "verdict").row(0)
@@ -77,7 +79,6 @@ def plan_comparison(
     options: Options,
     metrics: Names | None = None,
     at: Any = None,
-    policy: Any = None,
     margin: float | None = None,
 ) -> Comparison:
     """Check the options of `compare`, before any data is read."""
@@ -86,10 +87,8 @@ def plan_comparison(
             "`compare` needs at least two columns in `score`: the baseline, then its challengers."
         )
     require_groupings(options)
-    if policy is not None:
-        at = read_thresholds(at, policy)
-    elif at is not None and not isinstance(at, Thresholds):
-        at = ByModel.of(at, options.score)
+    if at is not None and not isinstance(at, Thresholds):
+        at = ByModel.of(at, options.score) if isinstance(at, Mapping) else Fixed.of(at)
     if metrics is None:
         metrics = DEFAULTS + (THRESHOLD_DEFAULTS if at else ())
     asked = ask_all(metrics, options)
