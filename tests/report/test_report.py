@@ -7,7 +7,7 @@ import pytest
 import scoresweep as ss
 from pages import curves, findings, payload
 from scoresweep.executors.loading import load
-from scoresweep.gating.verdicts import NOTHING_JUDGED
+from scoresweep.measuring.unjudged import NOTHING_JUDGED
 from scoresweep.options import read_options
 from scoresweep.page import payload as payloads
 from scoresweep.page.command import evaluate_command
@@ -186,3 +186,11 @@ def test_the_command_for_low_scores_does_not_reduce_without_entities():
     options = read_options({"label": "y", "score": "s", "lower_is_positive": True})
     command = "scoresweep evaluate a.csv --label y --lower-is-positive"
     assert evaluate_command("a.csv", options) == command
+
+
+def test_the_command_repeats_what_its_own_defaults_would_change():
+    entities = {"lower_is_positive": True, "per": "id", "reduce": "max"}
+    late = {"labels": "b.csv", "on": "id", "labels_encoding": "cp1252", "bin": {"age": [18, 65]}}
+    command = evaluate_command("a.csv", read_options(entities | late))
+    assert "--per id --reduce max" in command
+    assert command.endswith("--labels-encoding cp1252 --bin age=18,65")

@@ -2,9 +2,10 @@
 
 import os
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
+from scoresweep.decisions.policy import spelled_bin
 from scoresweep.options import Options
 from scoresweep.sources.warehouse.secrets import redact
 
@@ -13,7 +14,7 @@ _REPEATED = (
     *("label", "positive", "one_vs_rest", "lower_is_positive", "missing", "count", "weight"),
     *("negative_rate", "confidence", "interval", "replicates", "seed", "cluster", "where"),
     *("labels", "on", "unlabelled", "per", "reduce", "order_by", "input_format", "separator"),
-    *("decimal_comma", "encoding", "table", "query", "version"),
+    *("decimal_comma", "encoding", "labels_encoding", "table", "query", "version"),
 )
 _SWITCHES = {("confidence", None): "--no-intervals", ("decimal_comma", False): "--no-decimal-comma"}
 
@@ -25,7 +26,9 @@ def evaluate_command(data: Any, options: Options) -> str:
         value, flag = getattr(options, name), "--" + name.replace("_", "-")
         if name == "labels":
             words += [] if value is None else [flag, _paths(value)[0]]
-        elif value == getattr(Options, name) or (name == "reduce" and not options.per):
+        elif name == "reduce":  # its default follows the direction, so it is always spelled out
+            words += [flag, value] if options.per else []
+        elif value == getattr(Options, name):
             continue
         elif (name, value) in _SWITCHES:
             words.append(_SWITCHES[name, value])
@@ -33,7 +36,8 @@ def evaluate_command(data: Any, options: Options) -> str:
             words.append(flag)
         else:
             words += [flag, _listed(value) if isinstance(value, tuple) else str(value)]
-    words += [word for pair in _bin_flags(options.bin) for word in pair]
+    for name, rule in options.bin.items():
+        words += ["--bin", f"{name}={spelled_bin(rule)}"]
     return shlex.join(redact(word, options) for word in words)
 
 
@@ -56,9 +60,3 @@ def _paths(data: Any) -> list[str]:
 
 def _listed(names: Iterable[str]) -> str:
     return ",".join('"' + name.replace('"', '""') + '"' if "," in name else name for name in names)
-
-
-def _bin_flags(bins: Mapping[str, Any]) -> Iterable[tuple[str, str]]:
-    for name, rule in bins.items():
-        is_list = isinstance(rule, Iterable) and not isinstance(rule, str)
-        yield "--bin", f"{name}={','.join(map(str, rule)) if is_list else rule}"
