@@ -167,6 +167,12 @@ def test_any_grouping_sums_each_rows_own_decision(path):
     assert_frame_equal(counts(new, path, by=by), expected)
 
 
+def test_a_policy_does_not_replace_one_of_several_inputs(path):
+    sample().write_ndjson(path)
+    with pytest.raises(ss.InputError, match="it is the input"):
+        choose([path.with_name("more.json"), path], save=path)
+
+
 def test_a_cohort_that_the_policy_lacks_is_an_error(path):
     choose(sample().filter(pl.col("g") != "b"), by="g", per_cohort=True, save=path)
     with pytest.raises(

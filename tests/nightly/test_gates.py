@@ -110,6 +110,14 @@ def test_withholding_is_mentioned_once_and_only_where_the_files_do_it(night, cau
     assert mentions() == ["`min_size` withholds cohorts from: audit, metrics."]
 
 
+def test_the_page_does_not_show_a_withheld_cohort_as_a_reference(night, caught):
+    rows = caught(a=(1000, 1000), tiny=(1, 4))
+    done = night(BY + '[audit]\nmetrics = "recall"', rows, report=True)
+    assert done.tables["audit"].filter("flagged", g="a")["reference_value"].item() == 0.25
+    page = (done.folder / "report.html").read_text("utf-8")
+    assert "0.250" not in page.split('<section id="audit">')[1].split("</section>")[0]
+
+
 def test_drift_on_downsampled_rows_takes_one_more_key(night, caught):
     job = "negative_rate = 0.1\n[drift]\nreference_data = '2025-01-01.parquet'\n"
     with pytest.raises(ss.InputError, match="add as_sampled = true"):

@@ -55,6 +55,13 @@ def plan_choice(
     return Plan(goal, None if at is None else Fixed.of(at), own, shared, fold)
 
 
+def require_one_trial(plan: Plan, test: Any) -> None:
+    if plan.fold is not None and test is not None:
+        raise InputError(
+            "Pass `fold` or `test`, not both: each gives the rows of the split 'test'."
+        )
+
+
 def _finest(groupings: Sequence[Grouping]) -> Grouping:
     if not groupings:
         raise InputError("`per_cohort` needs cohorts: pass `by` or `bin`.")

@@ -56,7 +56,7 @@ class Job:
     database: Database | None
     report: bool
     title: str | None
-    inputs: list[Any]  # every path that is read
+    inputs: list[Any]  # every source that is read
 
 
 def check_keys(document: Mapping[str, Any]) -> None:
@@ -134,7 +134,7 @@ def plan_job(
         read_database(settings.get("to_database"), tables, settings["data"], options),
         report,
         settings.get("title"),
-        [path for one in inputs for path in (one if isinstance(one, list) else [one])],
+        inputs,
     )
 
 

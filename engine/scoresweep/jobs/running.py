@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from logging import LogRecord
 from pathlib import Path
 from typing import Any
 
@@ -24,16 +23,13 @@ from scoresweep.gating.trials import Court
 from scoresweep.jobs import records
 from scoresweep.jobs.digests import gate_warnings, junit_xml, summarize_gates, summary_markdown
 from scoresweep.jobs.folder import drafting, exclusively, require_replaceable
-from scoresweep.jobs.measuring import (
-    measure_drift,
-    measure_metrics,
-)
+from scoresweep.jobs.measuring import measure_drift, measure_metrics
 from scoresweep.jobs.placeholders import RUN_ID, Placeholders
 from scoresweep.jobs.plan import Job
 from scoresweep.jobs.records import StoredRun, list_runs, place_of
 from scoresweep.jobs.sections import Search, Section
 from scoresweep.jobs.trends import gated_history
-from scoresweep.measuring.results import report_withheld
+from scoresweep.measuring.results import withheld_unsaid
 from scoresweep.output.destinations import check_destination
 from scoresweep.output.files import write_text
 from scoresweep.output.tables import write_table
@@ -192,10 +188,21 @@ class Runner:
             data=self._shown(job.typed["data"]),
             metrics=self.tables["metrics"],
             compare=self.tables.get("compare"),
-            audit=self.tables.get("audit"),
+            audit=self._audit_to_show(dataset, min_size),
             gates=gates if job.gates else None,
             history=gated_history(job.gates, before, self.run_id, gates, min_size),
         )
+
+    def _audit_to_show(self, dataset: Dataset, min_size: int) -> pl.DataFrame | None:
+        """A cohort that the page withholds must not show as another's reference either."""
+        audit = self.tables.get("audit")
+        if audit is None or not audit["flagged"].any():  # the page lists flagged rows only
+            return audit
+        if not audit["positives"].filter(audit["n"] < min_size).count():
+            return audit
+        again = self._sharing_rows()["audit"].with_min_size
+        assert again is not None
+        return again(dataset, min_size)
 
     def _write_digests(
         self, draft: Path, first_started_at: datetime, before: list[StoredRun]
@@ -243,20 +250,11 @@ class Runner:
     @contextmanager
     def _step(self, name: str) -> Iterator[None]:
         """Time the block, and hold back its remarks on withheld cohorts to make them once."""
-
-        def is_other(record: LogRecord) -> bool:
-            if record.funcName != report_withheld.__name__:
-                return True
-            if name != "report":  # the page has a least size of its own, and says so
-                self.withholding.add(name)
-            return False
-
         start = time.perf_counter()
-        log.addFilter(is_other)
-        try:
+        with withheld_unsaid() as withheld:
             yield
-        finally:
-            log.removeFilter(is_other)
+        if withheld and name != "report":  # the page has a least size of its own, and says so
+            self.withholding.add(name)
         self.seconds[name] = round(time.perf_counter() - start, 4)
 
 

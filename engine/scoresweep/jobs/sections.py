@@ -9,7 +9,6 @@ from typing import Any
 import polars as pl
 from msgspec import structs
 
-from scoresweep.errors import InputError
 from scoresweep.executors.dataset import Dataset
 from scoresweep.measuring.results import require_groupings
 from scoresweep.measuring.thresholds import Fixed, Thresholds
@@ -36,6 +35,7 @@ class Section:
     work: Callable[[Dataset, Hide], Outcome]
     columns: tuple[str, ...] = ()  # to load besides those of the job
     needs_rows: str | None = None
+    with_min_size: Callable[[Dataset, int], pl.DataFrame] | None = None  # the work, done again
 
 
 @dataclass(frozen=True)
@@ -55,22 +55,28 @@ def _compare(options: Options, job_at: Thresholds | None, at: Any = None, **own:
 
 
 def _audit(options: Options, job_at: Thresholds | None, at: Any = None, **own: Any) -> Section:
-    from scoresweep.verbs.audit import audit_dataset, plan_audit
+    from scoresweep.auditing.plan import plan_audit
+    from scoresweep.verbs.audit import audit_dataset
 
     plan = plan_audit(options, at=job_at if at is None else Fixed.of(at), **own)
-    return Section(lambda data, _: Outcome(audit_dataset(data, plan, options)), plan.columns)
+    return Section(
+        lambda data, _: Outcome(audit_dataset(data, plan, options)),
+        plan.columns,
+        options.cluster and "`cluster`",
+        lambda data, least: audit_dataset(data, plan, replace(options, min_size=least)),
+    )
 
 
 def _choose(
     options: Options, _: Thresholds | None, metrics: Any = None, test: Any = None, **own: Any
 ) -> Section:
+    from scoresweep.decisions.plan import plan_choice, require_one_trial
     from scoresweep.decisions.policy_file import write_document
-    from scoresweep.verbs.choose import ask_to_choose, choose_dataset, plan_choice
+    from scoresweep.verbs.choose import ask_to_choose, choose_dataset
 
     plan = plan_choice(options, **own)
     asked = ask_to_choose(metrics, plan, options)
-    if plan.fold is not None and test is not None:
-        raise InputError("Give `fold` or `test`, not both.")
+    require_one_trial(plan, test)
 
     def work(dataset: Dataset, hide: Hide) -> Outcome:
         view = copy(dataset)
@@ -116,7 +122,8 @@ def _curve(options: Options, _: Thresholds | None, metrics: Any = None) -> Secti
 
 
 def _calibration(options: Options, _: Thresholds | None, **own: Any) -> Section:
-    from scoresweep.verbs.calibration import calibration_dataset, read_binning
+    from scoresweep.metrics.calibration.bins import read_binning
+    from scoresweep.verbs.calibration import calibration_dataset
 
     binning = read_binning(**own)
     require_groupings(options)

@@ -17,6 +17,7 @@ from scoresweep.shaping.lookalikes import warn_of_lookalikes
 _RESERVED = ("grouping", "score_column", "n", "threshold")
 _CHECKED: WeakSet[Dataset] = WeakSet()  # a job that runs several verbs warns once
 _SAID: ContextVar[set[int]] = ContextVar("numbers of cohorts said to be withheld")
+_UNSAID: ContextVar[list[int]] = ContextVar("numbers of withheld cohorts, for a caller to report")
 
 
 def grouping_name(grouping: Grouping) -> str:
@@ -127,7 +128,20 @@ def _withheld_said_once() -> Iterator[None]:
         _SAID.reset(token)
 
 
+@contextmanager
+def withheld_unsaid() -> Iterator[list[int]]:
+    """Collect how many cohorts each result of the block withholds, in place of the warnings."""
+    token = _UNSAID.set([])
+    try:
+        yield _UNSAID.get()
+    finally:
+        _UNSAID.reset(token)
+
+
 def report_withheld(cohorts: int, options: Options) -> None:
+    if (unsaid := _UNSAID.get(None)) is not None:
+        unsaid.append(cohorts)
+        return
     said = _SAID.get(set())
     if cohorts in said:
         return

@@ -8,7 +8,7 @@ import polars as pl
 
 from scoresweep.decisions.contest import Contest
 from scoresweep.decisions.folds import spread
-from scoresweep.decisions.plan import Plan, plan_choice
+from scoresweep.decisions.plan import Plan, plan_choice, require_one_trial
 from scoresweep.decisions.policy import Policy
 from scoresweep.decisions.reporting import (
     IS_DECIDED,
@@ -19,7 +19,7 @@ from scoresweep.decisions.reporting import (
     stacked,
 )
 from scoresweep.decisions.rules import Rules, cohort_texts, look_up
-from scoresweep.errors import InputError, counted
+from scoresweep.errors import counted
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.loading import load
 from scoresweep.measuring.results import for_each_cohort, withhold
@@ -107,10 +107,7 @@ def make_choice(
     options = read_options(keywords)
     plan = plan_choice(options, **own)
     asked = ask_to_choose(metrics, plan, options)
-    if plan.fold is not None and test is not None:
-        raise InputError(
-            "Pass `fold` or `test`, not both: each gives the rows of the split 'test'."
-        )
+    require_one_trial(plan, test)
     if save is not None:
         check_destination(save, [data, test, options.labels])
 
