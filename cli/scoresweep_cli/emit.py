@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -11,7 +10,8 @@ from typing import TYPE_CHECKING, NoReturn
 import click
 
 from scoresweep.errors import InputError, counted
-from scoresweep.output.destinations import check_destination, format_of
+from scoresweep.options import Options
+from scoresweep.output.destinations import format_of
 from scoresweep.progress import announce, log
 from scoresweep_cli.terminal import messages, screen
 
@@ -48,23 +48,15 @@ class Output:
 
     def check_database(self, data: object, table: str | None) -> None:
         """Refuse a database that cannot be one, and the table that is being read."""
-        if not self.to_database:
-            return
-        from scoresweep.sources.warehouse.addresses import find_address
+        if self.to_database:
+            from scoresweep.jobs.destinations import read_database
 
-        target, source = find_address(self.to_database), find_address(data)
-        if target is None:
-            raise InputError(
-                f"{self.to_database!r} is no database. Give --to-database a postgresql:// address, "
-                "or a .duckdb or .sqlite file."
-            )
-        if target.driver != "postgresql":
-            check_destination(target.location)
-        is_source = source and os.path.realpath(source.location) == os.path.realpath(
-            target.location
-        )
-        if is_source and (table or "").casefold() == str(self.to_table).casefold():
-            raise InputError(f"The table {self.to_table!r} is the input. Name another --to-table.")
+            read_database(self.to_database, {"result": self.to_table}, data, Options(table=table))
+
+    @property
+    def is_table(self) -> bool:
+        """Whether standard output shows the table that a person reads."""
+        return self.format == "table"
 
     @property
     def is_for_programs(self) -> bool:
@@ -91,7 +83,7 @@ def emit(
     from scoresweep.output.tables import batches_of, write_table
     from scoresweep.output.text_formats import TextWriter
 
-    output = _output()
+    output = current_output()
     printer = TextWriter(screen.send, str(output.format)) if output.is_for_programs else None
     kept: list[pl.DataFrame] = []
     shown: list[pl.DataFrame] = []
@@ -103,7 +95,7 @@ def emit(
             rows += batch.height
             if printer:
                 printer.write(batch)
-            if output.format == "table":
+            if output.is_table:
                 seen = view(batch) if view else batch
                 if viewed < output.max_rows:
                     shown.append(seen.head(output.max_rows - viewed))
@@ -144,7 +136,7 @@ def emit(
 def tell(*lines: str, wrap: bool = True) -> None:
     """Print sentences as plain text; on standard error, if standard output holds data."""
     safe = [part for line in lines for part in screen.paragraph(line, wrap=wrap)]
-    if _output().is_for_programs:
+    if current_output().is_for_programs:
         messages.say("\n".join(safe))
     else:
         screen.show(safe)
@@ -157,5 +149,6 @@ def fail(reason: str | None = None) -> NoReturn:
     raise click.exceptions.Exit(1)
 
 
-def _output() -> Output:
+def current_output() -> Output:
+    """The output flags of the running command."""
     return click.get_current_context().find_object(Output) or Output()

@@ -10,7 +10,6 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import scoresweep
-from scoresweep_cli.main import cli as group
 
 HOSTILE = ["=1+1", "</script>", "[red]", "\x1b[31mx", "a|b\nc"]
 Y_AND_S = ["--label", "y", "--score", "s"]
@@ -129,13 +128,9 @@ def test_the_demo_runs_and_so_does_what_it_suggests(cli):
     lines = outcome.out.replace("\\\n", "").splitlines()
     suggested = [shlex.split(line)[1:] for line in lines if line.startswith("  scoresweep ")]
     assert len(suggested) > 3
-    missing = [words[0] for words in suggested if words[0] not in group.list_commands(None)]
     for words in suggested:
-        if words[0] not in missing:
-            followed = cli(*words)
-            assert followed.code == 0, (words, followed.err)
-    if missing:
-        pytest.skip(f"no such commands: {missing}")
+        followed = cli(*words)
+        assert followed.code == 0, (words, followed.err)
 
 
 def test_the_demo_replaces_only_its_own_file(cli):

@@ -1,11 +1,9 @@
 from typing import Any
 
-import click
-
 from scoresweep.progress import log
 from scoresweep_cli import completion, flags, values
 from scoresweep_cli.command import command, option
-from scoresweep_cli.emit import Output, emit
+from scoresweep_cli.emit import current_output, emit
 
 KEYS = ("score_column", "threshold", "metric")
 SHOWN = ("value", "reference", "verdict")
@@ -49,14 +47,15 @@ def audit(data: Any, summary: bool = False, **options: Any) -> None:
     DATA is a file, folder, pattern or URI, or - for standard input. With a threshold the rates are
     audited, and without one the AUC and the calibration.
     """
-    from scoresweep.verbs.audit import run_audit, summarize_audit
+    from scoresweep.auditing.summaries import summarize_audit
+    from scoresweep.verbs.audit import run_audit
     from scoresweep_cli.terminal.findings import audit_findings, audit_view
 
     table, plan = run_audit(data, **options)
     if summary:
         emit(summarize_audit(table, plan), keys=KEYS)
         return
-    is_read = click.get_current_context().ensure_object(Output).format == "table"
+    is_read = current_output().is_table
     lines = audit_findings(table, plan)
     # The names of crossed cohorts leave no room for both the size and the verdict.
     shown = SHOWN if any(len(grouping) > 1 for grouping in plan.groupings) else ("n", *SHOWN)

@@ -1,12 +1,10 @@
 from typing import Any
 
-import click
-
 from scoresweep.errors import InputError
 from scoresweep.progress import log
 from scoresweep_cli import completion, flags, values
 from scoresweep_cli.command import command, option
-from scoresweep_cli.emit import Output, emit, fail
+from scoresweep_cli.emit import current_output, emit, fail
 from scoresweep_cli.terminal import screen
 
 
@@ -57,14 +55,14 @@ def choose(data: Any, **options: Any) -> None:
 
     if options.get("save") == "-":
         raise InputError("`save` takes the name of a file.")
-    output, as_sql = click.get_current_context().ensure_object(Output), options.get("sql", False)
+    output, as_sql = current_output(), options.get("sql", False)
     if as_sql and output.is_for_programs:
         raise InputError("--sql takes up standard output. Write the table to a file with -o.")
     if as_sql:
         output.format = None
     choice = make_choice(data, **options)
     columns = None if "metrics" in options else telling_columns(choice)
-    lines, is_read = advice(choice), output.format == "table"
+    lines, is_read = advice(choice), output.is_table
     emit(
         choice.table,
         columns=columns,

@@ -5,7 +5,7 @@ import click
 import scoresweep
 from scoresweep_cli import flags
 from scoresweep_cli.command import command, option
-from scoresweep_cli.emit import KEYS, Output, emit
+from scoresweep_cli.emit import KEYS, current_output, emit
 
 # What the screen shows of a result, which is known by a column that only it has.
 SHOWN = {
@@ -41,6 +41,6 @@ def history(runs: str, **options: Any) -> None:
         )
         return rows.sort(list(map(pl.lit, places)), maintain_order=True)
 
-    click.get_current_context().ensure_object(Output).confidence = None  # each run has its own
+    current_output().confidence = None  # each run has its own
     columns = next((shown for mark, shown in SHOWN.items() if mark in result), None)
     emit(result, columns=columns, keys=("run_id", "gate", *KEYS), view=by_cohort)

@@ -1,12 +1,10 @@
 from typing import Any
 
-import click
-
 import scoresweep
 from scoresweep.progress import log
 from scoresweep_cli import completion, flags, values
 from scoresweep_cli.command import command, option
-from scoresweep_cli.emit import Output, emit, tell
+from scoresweep_cli.emit import current_output, emit, tell
 
 
 @command(
@@ -38,8 +36,8 @@ def slices(data: Any, **options: Any) -> None:
     from scoresweep_cli.terminal.findings import slice_findings, slices_verdict
 
     result = scoresweep.slices(data, **options)
-    output = click.get_current_context().ensure_object(Output)
-    is_read = output.format == "table"
+    output = current_output()
+    is_read = output.is_table
     if is_read:
         output.format = None  # a predicate must stay on one line, where it can be copied
     emit(result)

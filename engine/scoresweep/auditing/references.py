@@ -12,8 +12,8 @@ from scoresweep.auditing.pairing import Pairing
 from scoresweep.auditing.plan import AuditPlan
 from scoresweep.executors.dataset import Dataset
 from scoresweep.kernels.compiling import Array
+from scoresweep.measuring.evidence import with_values
 from scoresweep.measuring.intervals import with_intervals
-from scoresweep.measuring.measure import with_values
 from scoresweep.measuring.strict import AUC_SCALES
 from scoresweep.measuring.unseen_weights import USUAL_WEIGHTS
 from scoresweep.metrics.ranking import AUC_EVIDENCE

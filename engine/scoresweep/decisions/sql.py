@@ -7,6 +7,7 @@ import polars as pl
 
 from scoresweep.decisions.policy_file import CohortColumn, Document
 from scoresweep.decisions.rules import Rules
+from scoresweep.decisions.sql_text import identifier, text_literal
 from scoresweep.errors import InputError
 from scoresweep.output.escape import UNPRINTABLE
 
@@ -53,7 +54,7 @@ def _is_in_cohort(column: CohortColumn, value: str | None) -> str:
             return f"{name} = {_number(value, column.type)}"
         if column.type == "Boolean":
             return name if value == "true" else f"NOT {name}"
-        return f"{name} = {_text(value)}"
+        return f"{name} = {text_literal(value, portable=True)}"
     edges = _BIN.fullmatch(value)
     if edges is None or column.type.startswith("Date"):
         raise InputError(
@@ -88,11 +89,4 @@ def _number(text: str, type_name: str) -> str:
 def _identifier(name: str) -> str:
     if re.search(UNPRINTABLE, name):
         raise InputError(f"SQL cannot name the column {name!r}, which holds a control character.")
-    return '"' + name.replace('"', '""') + '"'
-
-
-def _text(value: str) -> str:
-    """A string literal. Characters that a terminal or some SQL dialect would obey go by number."""
-    quoted = "'" + value.replace("'", "''") + "'"
-    spelled = re.sub(rf"{UNPRINTABLE}|\\", lambda m: f"' || chr({ord(m[0])}) || '", quoted)
-    return quoted if spelled == quoted else f"({spelled})"
+    return identifier(name)

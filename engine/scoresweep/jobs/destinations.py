@@ -1,4 +1,4 @@
-"""The database tables to which a job copies its results."""
+"""The database tables to which a job, or a command, copies its results."""
 
 import os
 from collections.abc import Mapping
@@ -48,5 +48,7 @@ def read_database(
         taken.append((options.table or "").casefold())
     for table in named.values():
         if taken.count(table.casefold()) > 1:
-            raise InputError(f"The table {table!r} is the input, or takes another result too.")
+            raise InputError(
+                f"The table {table!r} is the input, or takes another result too. Name another."
+            )
     return Database(address, named)

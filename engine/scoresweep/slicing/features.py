@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from scoresweep.columns.request import build_request, key_alias
+from scoresweep.decisions.sql_text import identifier
 from scoresweep.errors import InputError
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.lean_scans import lean_scans
@@ -16,7 +17,7 @@ from scoresweep.progress import log
 from scoresweep.shaping.bins import is_period, period_starts, time_edges, values_to_bin, with_bins
 from scoresweep.shaping.lookalikes import warn_of_lookalikes
 from scoresweep.slicing.plan import SUBJECT, SlicePlan
-from scoresweep.slicing.predicates import Feature, identifier, number_literal, time_literal
+from scoresweep.slicing.predicates import Feature, number_literal, time_literal
 from scoresweep.sources import is_database, open_table
 from scoresweep.sources.spelling import is_missing
 from scoresweep.sources.table import Column, Kind, Table

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from scoresweep.output.escape import UNPRINTABLE
+from scoresweep.decisions.sql_text import text_literal
 from scoresweep.sources.spelling import is_missing
 
 _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
@@ -50,16 +50,12 @@ class Feature:
         return (typed | is_missing(texts)).any()
 
 
-def identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
 def literal(value: pl.Series) -> str:
     """The one value of a column."""
     if value.dtype == pl.Boolean:
         return "TRUE" if value[0] else "FALSE"
     spelled = value.cast(pl.String)[0]
-    return number_literal(spelled) if value.dtype.is_numeric() else _text_literal(spelled)
+    return number_literal(spelled) if value.dtype.is_numeric() else text_literal(spelled)
 
 
 def number_literal(spelled: str) -> str:
@@ -85,10 +81,3 @@ def joined(where: str | None, conditions: list[str]) -> str:
     if where and where.strip():
         conditions = [f"({where}\n)" if "--" in where else f"({where})", *conditions]
     return " AND ".join(conditions)
-
-
-def _text_literal(text: str) -> str:
-    """Characters that a terminal would obey go by number, so that it can be copied from one."""
-    quoted = "'" + text.replace("'", "''") + "'"
-    spelled = re.sub(UNPRINTABLE, lambda found: f"' || chr({ord(found[0])}) || '", quoted)
-    return quoted if spelled == quoted else f"({spelled})"

@@ -27,8 +27,6 @@ from scoresweep.options import Grouping, Keywords, Names, Options, read_options
 from scoresweep.progress import log
 from scoresweep.verbs.evaluate import read_thresholds
 
-__all__ = ["AuditPlan", "audit", "audit_dataset", "plan_audit", "summarize_audit"]
-
 _CONCLUDED = ("p_adjusted", "verdict", "flagged", "worst_cohort")
 _WORKINGS = ("_exceeds", "_cleared", "_is_worse", "_repeat", "_is_reference")
 

@@ -12,8 +12,6 @@ from scoresweep.measuring.results import for_each_cohort, require_groupings, wit
 from scoresweep.metrics.calibration.bins import DEFAULT_BINS, Binning, read_binning
 from scoresweep.options import Grouping, Keywords, Options, read_options
 
-__all__ = ["calibration", "calibration_dataset", "read_binning"]
-
 
 def calibration(
     data: Any,

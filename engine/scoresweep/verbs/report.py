@@ -8,6 +8,7 @@ from typing import Any, Unpack
 
 import polars as pl
 
+from scoresweep.auditing.plan import plan_audit
 from scoresweep.comparing.by_model import ByModel
 from scoresweep.errors import InputError
 from scoresweep.executors.budget import require_memory
@@ -22,7 +23,7 @@ from scoresweep.page.document import Results, render
 from scoresweep.page.findings import leading_model
 from scoresweep.page.gathering import Model, gather
 from scoresweep.progress import announce
-from scoresweep.verbs.audit import audit_dataset, plan_audit
+from scoresweep.verbs.audit import audit_dataset
 from scoresweep.verbs.compare import compare_dataset, plan_comparison
 from scoresweep.verbs.evaluate import evaluate_dataset, read_thresholds
 
@@ -48,17 +49,18 @@ def report(
     and label can be read from it, neighbouring points of a curve differ by at least `min_size`
     rows, 10 by default, and smaller cohorts are withheld.
 
-    >>> from scoresweep.simulate import fraud_scores
-    >>> report(fraud_scores(), label="is_fraud", score="champion", by="country")  # doctest: +SKIP
-    PosixPath('report.html')
+    >>> import tempfile
+    >>> data = {"y": [0, 0, 1] * 20, "s": list(range(60))}
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     report(data, label="y", score="s", output=f"{folder}/report.html").name
+    'report.html'
     """
     options = read_options(keywords)
     is_named = isinstance(at, Mapping) and policy is None
     thresholds = ByModel.of(at, options.score) if is_named else read_thresholds(at, policy)
     options = thresholds.adopt(options, keywords) if thresholds else options
     check_report(options, thresholds)
-    sources = data if isinstance(data, list | tuple) else [data]
-    _check_output(output, [*sources, options.labels, policy])
+    _check_output(output, [data, options.labels, policy])
     with load(data, options, thresholds.columns if thresholds else ()) as dataset:
         page = report_html(dataset, options, at=thresholds, title=title, data=data)
     write_text(page, output)
