@@ -166,6 +166,7 @@ def test_cohort_columns_never_take_a_results_name():
         ({"tolerance": {"fpr": 0.05}, "at": 1}, "'difference:0.05'"),
         ({"tolerance": {"roc_auc": "wide"}}, "cannot be 'wide'"),
         ({"tolerance": "0,9", "at": 1}, "decimals take a point"),
+        ({"tolerance": "fpr=0,9", "at": 1}, "decimals take a point"),
         ({"tolerance": "fpr=5%", "at": 1}, "'difference:5%'"),
     ],
 )

@@ -40,8 +40,10 @@ def assert_same(name, *args, **options):
     if name.endswith("score"):
         assert type(found) is float
         found, expected = [found], [expected]
+    # Some versions of scikit-learn divide in the scores' own precision.
+    tolerance = 1e-6 if np.asarray(args[1]).dtype == np.float32 else 1e-12
     for mine, right in zip(found, expected, strict=True):
-        np.testing.assert_allclose(mine, right, rtol=1e-12, atol=1e-15, strict=True)
+        np.testing.assert_allclose(mine, right, rtol=tolerance, atol=1e-15, strict=True)
 
 
 @given(arguments(), st.sampled_from([None, 1, 0.1, 0.5, 0, 2]))

@@ -84,7 +84,7 @@ def test_delta_mistakes_are_input_errors(delta, monkeypatch):
     with pytest.raises(InputError, match="g=b"):
         scores(folder)
     monkeypatch.setitem(sys.modules, "deltalake", None)
-    with pytest.raises(InputError, match=r"scoresweep\[delta\]"):
+    with pytest.raises(InputError, match=r"pip install '\.\[delta\]'"):
         scores(folder)
 
 

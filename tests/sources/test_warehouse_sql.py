@@ -368,7 +368,7 @@ def test_file_may_be_open_in_the_same_process(warehouse):
 
 def test_missing_driver_names_its_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "adbc_driver_postgresql.dbapi", None)
-    with pytest.raises(InputError, match=r"scoresweep\[postgresql\]"):
+    with pytest.raises(InputError, match=r"pip install '\.\[postgresql\]'"):
         scores("postgresql://127.0.0.1/db", table="t")
 
 

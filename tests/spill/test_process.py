@@ -66,7 +66,7 @@ def test_evaluate_on_64_cores(folder, part, score, monkeypatch):
 
 
 def test_curve_streams_to_a_file(folder, part, tmp_path):
-    within_limit(command("curve", folder, "-o", tmp_path / "curve.parquet"))
+    within_limit(command("curve", folder, "-o", tmp_path / "curve.parquet", limit="600MB"), 6e8)
     curve = pl.read_parquet(tmp_path / "curve.parquet")
     assert curve["threshold"].equals(part["s"].unique().sort(descending=True), check_names=False)
     assert curve["tp"][-1] == part["y"].sum() * PARTS

@@ -56,7 +56,8 @@ def _by_metric(given: Any) -> dict[str, Any]:
         return {"": given}
     parts = [str(text).rpartition("=") for text in given]
     wishes = _by_metric({name: value for name, _, value in parts})
-    if len(wishes) < len(parts):
+    follows_a_comma = any(not name and value.strip().isdigit() for name, _, value in parts[1:])
+    if len(wishes) < len(parts) or follows_a_comma:
         raise InputError(
             f"`tolerance` gives a metric more than one size: {listing(list(given))}. Commas part "
             "the metrics, as in 'fpr=0.9,recall=0.8', and decimals take a point."

@@ -6,10 +6,11 @@ import numpy as np
 
 from scoresweep.executors.condensing import MOST_DISTINCT, choose_condenser
 from scoresweep.executors.lanes import lanes_of
-from scoresweep.executors.layout import Layout, Outside
+from scoresweep.executors.layout import ROWS_PER_BLOCK, Layout, Outside
 from scoresweep.executors.ranges import draw_sample, plan_ranges
-from scoresweep.executors.rows import Rows
+from scoresweep.executors.rows import Rows, read_only
 from scoresweep.executors.steps import Part, Ranking, Steps, Sweep
+from scoresweep.kernels.coding import look_up
 from scoresweep.resources import in_threads, run_in_threads
 
 
@@ -52,7 +53,7 @@ def rank(chunks: Sequence[Rows], cohorts: int, *, every_score: bool, threads: in
     whole = slice(0, len(layout.cohort))
     rows = layout.rows_in(whole)
     buffers, blocks = layout.buffers(rows), layout.blocks(whole)
-    positions, step_of = np.empty((2, rows), np.uint32)
+    positions, step_of = np.empty(rows, np.uint32), np.empty(rows, np.uint32)
     layout.scatter(whole, buffers, positions)
     found = run_in_threads(
         lambda block: layout.steps(block, whole, buffers, step_of), blocks, layout.threads
@@ -73,4 +74,10 @@ def rank(chunks: Sequence[Rows], cohorts: int, *, every_score: bool, threads: in
         nothing,
         layout.totals,
     )
-    return Ranking(joined, step_of.take(positions))
+
+    def to_steps(start: int) -> None:
+        own = positions[start : start + ROWS_PER_BLOCK]
+        look_up(read_only(own), 0, step_of, own)
+
+    run_in_threads(to_steps, range(0, rows, ROWS_PER_BLOCK), layout.threads)
+    return Ranking(joined, positions)
