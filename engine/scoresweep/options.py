@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral, Real
-from typing import Any, Literal, TypedDict, get_args, get_origin, get_type_hints
+from typing import IO, Any, Literal, TypedDict, get_args, get_origin, get_type_hints
 
 from scoresweep.errors import InputError, listing, suggestion
 
@@ -118,6 +118,9 @@ class Options:
     threads: int | None = None
     memory_limit: int | str | None = None
     temp_dir: str | os.PathLike[str] | None = None
+
+    # No option, but it lives just as long: a pipe can be read once, and a call may open it twice.
+    pipe_copies: dict[str, IO[bytes]] = field(default_factory=dict, repr=False, compare=False)
 
     def flags_low(self, score: str) -> bool:
         """Whether this score column flags the rows at or below a threshold."""

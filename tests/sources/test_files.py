@@ -2,7 +2,6 @@ import io
 import os
 import sys
 import threading
-import time
 from datetime import datetime
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -12,7 +11,7 @@ import polars as pl
 import pytest
 
 from scoresweep.errors import InputError
-from scoresweep.options import Options
+from scoresweep.options import Options, read_options
 from scoresweep.sources import column_names, open_table, peek
 from services import s3  # noqa: F401
 from sources.opening import ask, collect, read, values
@@ -61,7 +60,10 @@ def test_a_pipe_from_the_shell():
     source, sink = os.pipe()
     os.write(sink, b"y,s\n1,0.5\n")
     os.close(sink)
-    assert values(f"/dev/fd/{source}", score="s") == values(f"/dev/fd/{source}", score="s") == [0.5]
+    options = read_options({})
+    for _ in range(2):  # as a verb does that opens its data twice
+        table = open_table(f"/dev/fd/{source}", ask(score="s"), options)
+        assert collect(table)["score"].to_list() == [0.5]
     os.close(source)
 
 
@@ -78,10 +80,10 @@ def test_a_buffer_that_is_filled_again_gives_its_new_rows():
 def test_a_named_pipe_gives_the_rows_of_its_next_writer(tmp_path):
     os.mkfifo(pipe := tmp_path / "scores.csv")
     for score in (0.5, 0.25):
-        writer = threading.Thread(target=pipe.write_text, args=[f"s\n{score}\n"], daemon=True)
-        writer.start()
-        time.sleep(0.5)  # nothing shows when a writer has begun to wait
-        assert values(pipe, score="s") == values(pipe, score="s") == [score]
+        late_writer = threading.Timer(0.2, pipe.write_text, [f"s\n{score}\n"])
+        late_writer.daemon = True
+        late_writer.start()
+        assert values(pipe, score="s") == [score]
 
 
 def test_a_stream_needs_a_usable_temp_dir(tmp_path):

@@ -76,10 +76,12 @@ def plan_job(
         settings["confidence"] = Options.confidence if settings["confidence"] else None
     keywords = {key: value for key, value in settings.items() if key in _SHARED}
     at = read_thresholds(settings.get("at"), settings.get("policy"))
+    pipe_copies: dict[str, Any] = {}
 
     def options_with(own: Mapping[str, Any]) -> Options:
         given = keywords | {key: own[key] for key in OVERRIDES if key in own}
-        return at.adopt(read_options(given), given) if at else read_options(given)
+        options = replace(read_options(given), pipe_copies=pipe_copies)
+        return at.adopt(options, given) if at else options
 
     options = options_with({})
     build_request(options)

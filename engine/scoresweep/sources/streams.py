@@ -1,7 +1,7 @@
 """Standard input, open files and pipes, as files that can be read again.
 
-A stream can be read once, but a verb may open its data several times. So the latest copy serves
-for as long as the stream has nothing new to give.
+A stream can be read once, but a verb may open its data several times. So the latest copy of an open
+file serves for as long as that has nothing new to give, and the copy of a pipe for one call.
 """
 
 import os
@@ -15,7 +15,6 @@ from scoresweep.options import Options
 from scoresweep.sources.temporary import nameless_file, temp_folder
 
 _streams: weakref.WeakKeyDictionary[Any, IO[bytes]] = weakref.WeakKeyDictionary()
-_pipes: dict[tuple[int, ...], IO[bytes]] = {}
 
 
 def copied(stream: Any, options: Options, earlier: IO[bytes] | None = None) -> IO[bytes]:
@@ -42,21 +41,9 @@ def copy_of_stream(item: Any, options: Options) -> IO[bytes]:
 
 
 def copy_of_pipe(pipe: Path, options: Options) -> IO[bytes]:
-    """What was last written to a pipe, such as the shell's <(...)."""
-
-    def state() -> tuple[int, ...]:
-        status = pipe.stat()
-        return status.st_dev, status.st_ino, status.st_mtime_ns
-
-    earlier = _pipes.get(state())
-    with open(pipe, "rb", opener=None if earlier is None else _without_waiting) as stream:
-        copy = copied(stream, options, earlier)
-    _pipes[state()] = copy
-    return copy
-
-
-def _without_waiting(path: str, flags: int) -> int:
-    """Open a pipe, which reads as empty unless a writer is there already."""
-    descriptor = os.open(path, flags | os.O_NONBLOCK)
-    os.set_blocking(descriptor, True)
-    return descriptor
+    """What is written to a pipe, such as the shell's <(...). Each call of a verb reads it anew."""
+    name = os.path.realpath(pipe)
+    if name not in options.pipe_copies:
+        with pipe.open("rb") as stream:
+            options.pipe_copies[name] = copied(stream, options)
+    return options.pipe_copies[name]
