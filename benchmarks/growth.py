@@ -53,7 +53,7 @@ def table(header, rows):
 def every_verb(sizes, folder):
     cells = {}
     for rows in sizes:
-        data, repeats = folder / str(rows), 3 if rows <= 10**7 else 1
+        data, repeats = folder / str(rows), 3 if rows <= 10**7 else 2
         data.mkdir()
         for part in range(-(-rows // ROWS_PER_FILE)):
             frame = fraud_scores(min(rows, ROWS_PER_FILE), seed=part)

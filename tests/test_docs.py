@@ -37,7 +37,9 @@ def examples_of(page):
     return [(language, code) for skipped, language, code in found if not skipped]
 
 
-@pytest.mark.parametrize("page", filter(examples_of, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if examples_of(page)], ids=lambda page: page.name
+)
 def test_examples_run(page, demo, tmp_path):
     shutil.copytree(demo, tmp_path, dirs_exist_ok=True)
     examples = examples_of(page)
