@@ -38,7 +38,7 @@ def choose_condenser(sample: Sample) -> Condenser | None:
     few = distinct <= min(MOST_DISTINCT, rows.size / sample.share / ROWS_PER_DISTINCT)
     if not (few or once * ROWS_PER_DISTINCT <= rows.size):
         return None
-    room = int(min(8 * distinct + 2048, 4 * MOST_DISTINCT - 1))
+    room = int(min(16 * distinct + 2048, 4 * MOST_DISTINCT - 1))
     return partial(count_in_table, 1 << room.bit_length())
 
 
