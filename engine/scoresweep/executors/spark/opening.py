@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 import pyarrow as pa
+import pyspark
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, types
 from pyspark.sql.pandas.types import to_arrow_schema
@@ -39,8 +40,8 @@ def open_spark(data: Any, request: Request, options: Options) -> Table:
     for option, way_out in _WAYS_OUT.items():
         if getattr(options, option) is not None:
             raise InputError(f"`{option}` does not work on Spark. {way_out}")
-    if not hasattr(DataFrame, "repartitionById"):
-        raise InputError("This needs PySpark 4.1 or later: pip install 'pyspark>=4.1'")
+    if tuple(map(int, pyspark.__version__.split(".")[:2])) < (4, 3):
+        raise InputError("This needs PySpark 4.3 or later: pip install 'pyspark>=4.3'")
     predicate = read_predicate(options.where)
     frame, origin = spark_frame(data, options)
     wanted = wanted_names(request, predicate)
