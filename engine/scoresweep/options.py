@@ -13,6 +13,7 @@ from scoresweep.errors import InputError, listing, suggestion
 Names = str | Sequence[str]
 Grouping = tuple[str, ...]
 OVERALL: Grouping = ()
+DEFAULT_CONFIDENCE = 0.95
 
 
 class Keywords(TypedDict, total=False):
@@ -88,7 +89,7 @@ class Options:
     overall: bool = True
     min_size: int | None = None
 
-    confidence: float | None = 0.95
+    confidence: float | None = DEFAULT_CONFIDENCE
     interval: str = "auto"
     replicates: int = 1000
     seed: int = 0
@@ -138,6 +139,11 @@ class Options:
     def spelled(self) -> str:
         """Text that tells two sets of options apart, but for their data and credentials."""
         return repr(self)
+
+    @property
+    def verdict_level(self) -> float:
+        """The level at which verdicts are reached. They need one even without intervals."""
+        return self.confidence or DEFAULT_CONFIDENCE
 
     @property
     def groupings(self) -> tuple[Grouping, ...]:

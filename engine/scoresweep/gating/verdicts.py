@@ -48,7 +48,7 @@ def judge(trials: Sequence[Trial], options: Options) -> list[pl.DataFrame]:
     The trials that alarm only on evidence share one chance of a false alarm among all their rows.
     A check is one-sided, so only one end of an interval can raise it.
     """
-    level = options.confidence or Options.confidence or 0
+    level = options.verdict_level
     tests = sum(t.rows["checked"].count() for t in trials if t.on_inconclusive == PASS and t.bounds)
     corrected = max(1 - 2 * (1 - level) / max(tests, 1), _LOWEST_LEVEL)
     return [_judged(t, corrected if t.on_inconclusive == PASS else level) for t in trials]

@@ -62,7 +62,7 @@ def plan_slices(
         raise InputError(f"{SUBJECT} takes one threshold in `at`. Run it once for each.")
     if options.interval != "auto":
         raise InputError("`interval` does not apply to slices, whose bounds allow for the search.")
-    level = options.confidence or Options.confidence
+    level = options.verdict_level
     searching = replace(options, by=(), confidence=level)
     asked = ask_all("roc_auc" if metrics is None else metrics, searching)
     if not asked:

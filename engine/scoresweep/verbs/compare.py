@@ -177,7 +177,7 @@ def _adjusted(rows: pl.DataFrame, plan: Comparison, options: Options) -> pl.Data
     rows = rows.with_columns(
         pl.Series(n, holm(rows[n].to_numpy()), nan_to_null=True) for n in names
     )
-    alpha = 1 - (options.confidence or Options.confidence or 0)
+    alpha = 1 - options.verdict_level
     lower, higher = (
         pl.col("metric").replace_strict(
             {each.name: VERDICTS[each.metric.higher_is_better][side] for each in plan.asked}
