@@ -4,6 +4,7 @@ import math
 import os
 import re
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -30,6 +31,7 @@ _M_ARENA_MAX = -8  # from malloc.h
 _PROC = Path("/proc")
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?")
 _LEAST_LIMIT = 100_000  # a lower number is surely meant in another unit
+_this_thread = threading.local()
 
 
 def usable_threads() -> int:
@@ -132,14 +134,11 @@ def _memory_quota() -> float:
 def in_threads(
     work: Callable[[Item], Result], items: Iterable[Item], threads: int
 ) -> Iterator[Result]:
-    """`map` on threads, in order, never far ahead of the consumer.
-
-    The pool lives for one call only, which keeps it safe under `fork` and concurrent callers.
-    """
+    """`map` on threads, in order, never far ahead of the consumer."""
     if threads <= 1 or (isinstance(items, list | range) and len(items) <= 1):
         yield from map(work, items)
         return
-    pool = ThreadPoolExecutor(threads, thread_name_prefix="scoresweep")
+    pool = _own_pool(threads)
     pending: deque[Future[Result]] = deque()
     try:
         for item in items:
@@ -150,7 +149,17 @@ def in_threads(
             yield awaited(pending.popleft())
     finally:
         # An interrupt must not wait for a compile, and queued work is of no further use.
-        pool.shutdown(wait=False, cancel_futures=True)
+        for future in pending:
+            future.cancel()
+
+
+def _own_pool(threads: int) -> ThreadPoolExecutor:
+    """The calling thread's latest pool. Callers share none, so they cannot wait on each other."""
+    wanted = os.getpid(), threads  # a forked child has no threads of its parent
+    if getattr(_this_thread, "made_for", None) != wanted:
+        _this_thread.pool = ThreadPoolExecutor(threads, thread_name_prefix="scoresweep")
+        _this_thread.made_for = wanted
+    return _this_thread.pool
 
 
 def awaited(future: Future[Result]) -> Result:
