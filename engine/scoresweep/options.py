@@ -4,7 +4,6 @@ import math
 import os
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from numbers import Integral, Real
 from typing import IO, Any, Literal, TypedDict, get_args, get_origin, get_type_hints
 
@@ -134,11 +133,6 @@ class Options:
         return replace(
             self, score=(score,), lower_is_positive=lower, lower_is_positive_for=(), reduce=reduce
         )
-
-    @cached_property
-    def spelled(self) -> str:
-        """Text that tells two sets of options apart, but for their data and credentials."""
-        return repr(self)
 
     @property
     def verdict_level(self) -> float:

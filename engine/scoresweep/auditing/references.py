@@ -12,10 +12,10 @@ from scoresweep.auditing.pairing import Pairing
 from scoresweep.auditing.plan import AuditPlan
 from scoresweep.executors.dataset import Dataset
 from scoresweep.kernels.compiling import Array
-from scoresweep.measuring.evidence import with_values
 from scoresweep.measuring.intervals import with_intervals
 from scoresweep.measuring.strict import AUC_SCALES
 from scoresweep.measuring.unseen_weights import USUAL_WEIGHTS
+from scoresweep.measuring.values import with_values
 from scoresweep.metrics.ranking import AUC_EVIDENCE
 from scoresweep.metrics.registry import CELLS, Asked
 from scoresweep.options import Options

@@ -16,11 +16,12 @@ from scoresweep.executors.dataset import Dataset
 from scoresweep.kernels.compiling import Array
 from scoresweep.kernels.sums import TOLERANCE
 from scoresweep.measuring.clusters import rests_on_units
-from scoresweep.measuring.evidence import gather_evidence, with_values
+from scoresweep.measuring.evidence import gather_evidence
 from scoresweep.measuring.notes import appended, with_notes, with_undefined_replicates
 from scoresweep.measuring.placements import Placements, Spread, place
 from scoresweep.measuring.strict import AUC_SCALES
 from scoresweep.measuring.thresholds import Thresholds
+from scoresweep.measuring.values import with_values
 from scoresweep.metrics.registry import Asked
 from scoresweep.options import Grouping, Options
 from scoresweep.progress import announce

@@ -10,10 +10,8 @@ from scoresweep.kernels.compiling import Array
 from scoresweep.measuring.thresholds import Thresholds
 from scoresweep.metrics.gathering import as_evidence, gather_needs
 from scoresweep.metrics.needs import Columns
-from scoresweep.metrics.registry import USER_METRICS, Asked
+from scoresweep.metrics.registry import Asked
 from scoresweep.options import Grouping
-
-_latest: list[tuple[object, list[pl.Expr]]] = [(None, [])]
 
 
 def gather_evidence(
@@ -38,15 +36,3 @@ def gather_evidence(
     else:
         counts = at.confusion(dataset, grouping, score)
     return as_evidence(counts, columns, dataset.channels)
-
-
-def with_values(evidence: pl.DataFrame, asked: Sequence[Asked]) -> pl.DataFrame:
-    """Add a column for each metric."""
-    # Building the expressions takes a fifth of a small call, and callers repeat themselves.
-    key = [(each.name, each.metric, each.options.spelled) for each in asked]
-    built_for, expressions = _latest[0]
-    if key != built_for:
-        expressions = [each.expression() for each in asked]
-        if USER_METRICS.isdisjoint(each.metric.name for each in asked):  # those may keep state
-            _latest[0] = key, expressions
-    return evidence.with_columns(expressions)

@@ -8,11 +8,12 @@ from scoresweep.errors import InputError
 from scoresweep.executors.dataset import Dataset
 from scoresweep.kernels.compiling import Array
 from scoresweep.measuring.clusters import with_clusters
-from scoresweep.measuring.evidence import gather_evidence, with_values
+from scoresweep.measuring.evidence import gather_evidence
 from scoresweep.measuring.intervals import with_bootstrap_intervals, with_intervals
 from scoresweep.measuring.notes import with_notes
 from scoresweep.measuring.strict import with_strict_evidence
 from scoresweep.measuring.thresholds import Thresholds
+from scoresweep.measuring.values import with_values
 from scoresweep.metrics.needs import Columns
 from scoresweep.metrics.registry import Asked
 from scoresweep.options import Grouping, Options

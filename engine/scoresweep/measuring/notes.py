@@ -6,46 +6,46 @@ import numpy as np
 import polars as pl
 
 from scoresweep.kernels.compiling import Array
-from scoresweep.metrics.registry import Asked, Reason
+from scoresweep.measuring.results import with_constants
+from scoresweep.measuring.values import Reasons
+from scoresweep.metrics.registry import Asked
 
-_FALLBACK = Reason("undefined for these counts", lambda c: pl.lit(True))
+_FALLBACK = "undefined for these counts"
 
 
 def with_notes(figures: pl.DataFrame, asked: Sequence[Asked]) -> pl.DataFrame:
     """Add `note`, such as "roc_auc, ks: no positives; precision: no row is flagged"."""
-    choices: list[tuple[str, tuple[Reason, ...]]] = []
-    picks: list[pl.Expr] = []
+    gapped = [each for each in asked if figures.get_column(each.name).has_nulls()]
+    wanted = [(each, remark) for each in asked for remark in each.metric.remarks]
+    wanted += [(each, reason) for each in gapped for reason in each.metric.undefined_when]
+    if not (wanted or gapped):
+        return with_constants(figures, after=[pl.Series("note", [None], pl.String)])
+    reasons, said = Reasons(figures, wanted), []
     for each in asked:
-        has_nulls = figures.get_column(each.name).has_nulls()
-        if not (has_nulls or each.metric.remarks):
-            continue
-        is_null = pl.nth(figures.get_column_index(each.name)).is_null()
-        candidates = [((remark,), ~is_null) for remark in each.metric.remarks]
-        if has_nulls:
-            candidates.append(((*each.metric.undefined_when, _FALLBACK), is_null))  # type: ignore[arg-type]
-        for reasons, condition in candidates:
-            applying = [
-                pl.when(condition & reason.applies(each.counts())).then(pl.lit(index, pl.UInt8))
-                for index, reason in enumerate(reasons)
-            ]
-            picks.append(pl.coalesce(applying).alias(str(len(picks))))
-            choices.append((each.name, reasons))
-    if not picks:
-        return figures.with_columns(note=pl.lit(None, pl.String))
+        is_null = figures.get_column(each.name).is_null().to_numpy()
+        for remark in each.metric.remarks:
+            rows = ~is_null & reasons.rows(each, remark, if_unknown=False)
+            said.append((each.name, remark.text, rows))
+        for reason in each.metric.undefined_when if is_null.any() else ():
+            rows = is_null & reasons.rows(each, reason, if_unknown=False)
+            said.append((each.name, reason.text, rows))
+            is_null = is_null & ~rows
+        said.append((each.name, _FALLBACK, is_null))
+    return figures.hstack([_worded([each for each in said if each[2].any()], len(figures))])
 
-    def wording(picked: tuple[int | None, ...]) -> str | None:
-        names: dict[str, list[str]] = {}
-        for (name, reasons), index in zip(choices, picked, strict=True):
-            if index is not None:
-                names.setdefault(reasons[index].text, []).append(name)
-        return "; ".join(f"{', '.join(who)}: {why}" for why, who in names.items()) or None
 
-    # Millions of cohorts share a handful of notes, so each is worded once.
-    picked = figures.select(picks)
-    kinds = picked.unique()
-    worded = kinds.hstack([pl.Series("note", list(map(wording, kinds.rows())), pl.String)])
-    noted = picked.join(worded, on=picked.columns, nulls_equal=True, maintain_order="left")
-    return figures.hstack([noted["note"]])
+def _worded(said: Sequence[tuple[str, str, Array]], height: int) -> pl.Series:
+    """The notes, given each metric, reason and its rows. Millions of rows share a few notes."""
+    kinds: list[dict[str, list[str]]] = [{}]
+    kind_of = np.zeros(height, np.intp)
+    for name, why, rows in said:
+        before = kind_of[rows]
+        occurs = np.bincount(before) > 0
+        kind_of[rows] = (len(kinds) - 1 + np.cumsum(occurs))[before]
+        for kind in [kinds[at] for at in np.flatnonzero(occurs)]:
+            kinds.append(kind | {why: [*kind.get(why, ()), name]})
+    notes = ("; ".join(f"{', '.join(who)}: {why}" for why, who in kind.items()) for kind in kinds)
+    return pl.Series("note", [note or None for note in notes], pl.String).gather(kind_of)
 
 
 def appended(text: str | pl.Expr, where: pl.Expr | bool = True) -> pl.Expr:

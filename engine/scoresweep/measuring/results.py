@@ -45,15 +45,28 @@ def with_keys(
     figures: pl.DataFrame, dataset: Dataset, grouping: Grouping, groupings: Sequence[Grouping]
 ) -> pl.DataFrame:
     """Replace the `cohort` ids by `grouping` and the cohort columns of all `groupings`."""
-    rest = figures.drop("cohort", strict=False)
-    own = dataset.cohorts(grouping)[figures["cohort"]] if grouping else None
-    keys = [pl.lit(grouping_name(grouping)).alias("grouping")]
+    rest, keys = figures.clone(), [pl.Series("grouping", [grouping_name(grouping)])]
+    ids = rest.drop_in_place("cohort") if "cohort" in rest else None
+    own = dataset.cohorts(grouping)[ids] if grouping and ids is not None else None
     for name, shown in cohort_column_names(list(_owners(groupings)), rest.columns).items():
         if own is not None and name in grouping:
-            keys.append(pl.lit(own.get_column(name)).alias(shown))
+            keys.append(own.get_column(name).alias(shown))
         else:
-            keys.append(pl.lit(None, dataset.cohorts((name,)).dtypes[0]).alias(shown))
-    return rest.select(*keys, pl.all())
+            keys.append(pl.Series(shown, [None], dataset.cohorts((name,)).dtypes[0]))
+    return with_constants(rest, before=keys)
+
+
+def with_constants(
+    frame: pl.DataFrame, before: Sequence[pl.Series] = (), after: Sequence[pl.Series] = ()
+) -> pl.DataFrame:
+    """The frame between further columns. One of a single value is repeated, in no memory."""
+    if len(frame) == 1:  # spares a query, which is a large part of a small call
+        return pl.DataFrame([*before, *frame.get_columns(), *after])
+
+    def literals(columns: Sequence[pl.Series]) -> Iterator[pl.Expr]:
+        return (pl.lit(own).first() if len(own) == 1 else pl.lit(own) for own in columns)
+
+    return frame.select(*literals(before), pl.all(), *literals(after))
 
 
 def for_each_cohort(
@@ -90,7 +103,7 @@ def _owners(groupings: Sequence[Grouping]) -> dict[str, Grouping]:
 
 
 def scored(figures: pl.DataFrame, score: str) -> pl.DataFrame:
-    return figures.select(pl.lit(score).alias("score_column"), pl.all())
+    return with_constants(figures, before=[pl.Series("score_column", [score])])
 
 
 def withhold(

@@ -11,10 +11,11 @@ from scoresweep.auditing.gaps import badness, floats
 from scoresweep.columns.cohorts import Cohorts
 from scoresweep.kernels.compiling import Array
 from scoresweep.kernels.slicing import MASS
-from scoresweep.measuring.evidence import gather_evidence, with_values
+from scoresweep.measuring.evidence import gather_evidence
 from scoresweep.measuring.shares import sides_of
 from scoresweep.measuring.strict import AUC_SCALES, strict_bounds
 from scoresweep.measuring.thresholds import Thresholds
+from scoresweep.measuring.values import with_values
 from scoresweep.metrics.count_intervals import cell_sum
 from scoresweep.metrics.registry import CELLS, Asked
 from scoresweep.options import Grouping
