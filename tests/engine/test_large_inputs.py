@@ -115,9 +115,43 @@ def test_a_million_equal_weights_add_up_without_drift():
     assert result["roc_auc_se"].item() == 0
 
 
+@pytest.mark.parametrize("wave_bytes", [10**6, 10**9])
+@pytest.mark.parametrize("shape", ["logits", "float32", "one value", "constant", "rounded"])
+@pytest.mark.parametrize(
+    "call",
+    [
+        ss.evaluate,
+        ss.curve,
+        partial(ss.evaluate, by="g", overall=False, weight="w"),
+        partial(ss.evaluate, at=0.5, metrics="recall"),
+        partial(ss.evaluate, metrics="precision@top=10"),
+        partial(ss.compare, score=["w", "s"]),
+        partial(ss.choose, maximize="f1"),
+        partial(ss.audit, by="g", at=0.5),
+        partial(ss.slices, among="g"),
+    ],
+)
+def test_no_pass_overlooks_a_nan(call, shape, wave_bytes, monkeypatch):
+    monkeypatch.setattr(layout, "WAVE_BYTES", wave_bytes)
+    frame = predictions(shape)
+    frame = frame.with_columns(frame["s"].scatter([77_777, ROWS - 1], [np.nan, -np.nan]))
+    with pytest.raises(ss.InputError, match="'s' is null or NaN in 2 of 300,000 rows"):
+        call(frame, **{"label": "y", "score": "s"} | getattr(call, "keywords", {}))
+
+
+@pytest.mark.parametrize("gaps", [[np.nan] * ROWS, [None] + [np.nan] * (ROWS - 1)])
+def test_a_large_column_without_a_number(gaps):
+    frame = predictions().with_columns(s=pl.Series(gaps, dtype=pl.Float64))
+    with pytest.raises(ss.InputError, match="in 300,000 of 300,000 rows"):
+        ss.evaluate(frame, label="y", score="s")
+
+
+@pytest.mark.parametrize("wave_bytes", [10**6, 10**9])
+@pytest.mark.parametrize("cohorts", [3, 70_000])
 @pytest.mark.parametrize("every_score", [False, True])
-def test_each_row_is_ranked_on_its_own_step(every_score):
-    frame = predictions("rounded")
+def test_each_row_is_ranked_on_its_own_step(every_score, cohorts, wave_bytes, monkeypatch):
+    monkeypatch.setattr(layout, "WAVE_BYTES", wave_bytes)
+    frame = predictions("rounded").with_columns(g=pl.int_range(ROWS) * 11 % cohorts)
     with load(frame, read_options({"label": "y", "score": "s", "by": "g"})) as dataset:
         steps, step_of_row = dataset.rank(("g",), "s", every_score=every_score)
         scores = dataset.scales["s"].decode(steps.key).to_numpy()

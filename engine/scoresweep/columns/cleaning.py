@@ -3,6 +3,7 @@
 Faults are collected rather than raised at once, so that the error can say how many rows have them.
 """
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -96,11 +97,27 @@ class Cleaner:
         for name in options.score:
             alias, lower = score_alias(options, name), options.flags_low(name)
             self.scales[name] = Scale.of(name, schema[alias], rows.select(alias), lower)
+        self.unchecked: set[str] = set()  # score columns that `refuse_nans` is still to see
         self.labels = LabelReader(options, rows.select(LABEL))
         self.sizes = [alias for alias in (WEIGHT, COUNT, AMOUNT) if alias in schema]
         for alias in self.sizes:
             if not (schema[alias].is_numeric() or schema[alias] in (pl.Null, pl.Boolean)):
                 raise InputError(f"{self._title(alias)} holds {schema[alias]} values, not numbers.")
+
+    def defer_nan_checks(self, frame: pl.DataFrame) -> None:
+        """Leave the search for NaN to the first pass that reads the scores anyway."""
+        if self.options.missing == "error" and COUNT not in frame and UNLABELLED not in frame:
+            self.unchecked = {
+                name
+                for name, scale in self.scales.items()
+                if scale.is_float and not frame[score_alias(self.options, name)].has_nulls()
+            }
+
+    def refuse_nans(self, name: str, nans: int, rows: int) -> None:
+        """Finish the check of a score column, which has so many `nans` among its `rows`."""
+        if nans:
+            raise self._fault(score_alias(self.options, name), _MISSING, nans, rows, math.nan)
+        self.unchecked.discard(name)
 
     def present(self, batch: pl.DataFrame) -> pl.DataFrame:
         """The batch without rows of weight or count 0, which are as good as absent."""
@@ -149,7 +166,7 @@ class Cleaner:
         scores, unusable = [], []
         for name, scale in self.scales.items():
             column = batch[score_alias(self.options, name)]
-            values, missing = _read_scores(column, scale)
+            values, missing = _read_scores(column, scale, name not in self.unchecked)
             own_gaps = gaps + lacking(column, missing)
             scores.append(values)
             unusable.append(np.logical_or.reduce(own_gaps) if own_gaps else None)
@@ -175,11 +192,7 @@ class Cleaner:
             weighed = " with a weight or count above 0" if {WEIGHT, COUNT} & {*self.sizes} else ""
             raise InputError(f"There are no rows{filtered}{weighed} in {origin}.")
         for (alias, fault), rows in whole.faults.items():
-            example = whole.examples[alias, fault]
-            raise InputError(
-                f"{self._title(alias)} {fault[0]} in {rows:,} of {counted(whole.rows, 'row')} "
-                f"(for example, {'null' if example is None else repr(example)}). {fault[1]}"
-            )
+            raise self._fault(alias, fault, rows, whole.rows, whole.examples[alias, fault])
         self.labels.check(whole.labels)
         if whole.repeated_rows >= MOST_ROWS:
             raise InputError(f"{self._title(COUNT)} adds up to more than the limit of 2**53 rows.")
@@ -189,6 +202,14 @@ class Cleaner:
                 f"weights so that it lies between {1 / WEIGHT_LIMIT:g} and {WEIGHT_LIMIT:g}."
             )
         return whole.rows
+
+    def _fault(
+        self, alias: str, fault: tuple[str, str], rows: int, of: int, example: object
+    ) -> InputError:
+        return InputError(
+            f"{self._title(alias)} {fault[0]} in {rows:,} of {counted(of, 'row')} "
+            f"(for example, {'null' if example is None else repr(example)}). {fault[1]}"
+        )
 
     def _title(self, alias: str) -> str:
         if alias not in self.request:
@@ -209,10 +230,14 @@ def _null_or_nan(column: pl.Series) -> Array | None:
     return column.is_null().to_numpy() if column.has_nulls() else None
 
 
-def _read_scores(column: pl.Series, scale: Scale) -> tuple[Array, Array | None]:
+def count_nans(scores: Array) -> int:
+    return int(np.count_nonzero(np.isnan(scores))) if np.isnan(scores.min(initial=0)) else 0
+
+
+def _read_scores(column: pl.Series, scale: Scale, checking: bool) -> tuple[Array, Array | None]:
     filled = column.cast(scale.dtype).fill_null(strategy="zero") if column.has_nulls() else column
     values = scale.encode(filled.cast(scale.dtype) if filled.dtype == pl.Null else filled)
-    has_nan = scale.is_float and np.isnan(values.min(initial=0))
+    has_nan = checking and scale.is_float and count_nans(values)
     return values, _null_or_nan(column) if has_nan or column.has_nulls() else None
 
 

@@ -103,6 +103,8 @@ class Intake:
         if not self.is_small and len(frame) > self.budget.most_rows(self.threads):
             return None
         frame = self.rows.collect() if self.coded else frame
+        if len(frame) >= 2 * ROWS_PER_THREAD and not self.options.per:
+            self.cleaner.defer_nan_checks(frame)
         return run_in_threads(self.cleaner.clean, _slices(frame, self.threads), self.threads)
 
     def _scanned(self) -> list[Chunk] | None:
@@ -152,6 +154,7 @@ class Intake:
             self._count_clusters()
         if self.budget.needs_rows:
             raise self.budget.row_refusal(self._count_rows(), self.threads)
+        self.cleaner.unchecked.clear()
         release_freed_memory()
         self.budget.require_least(on_disk=True)
         dataset = SpilledDataset(self.table, self.cleaner, self.budget, self.threads)

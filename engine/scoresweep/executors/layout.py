@@ -8,9 +8,9 @@ import numpy as np
 
 from scoresweep.executors.lanes import ROWS_PER_THREAD, lanes_of, padded_zeros
 from scoresweep.executors.ranges import Plan
-from scoresweep.executors.rows import Channels, Rows
+from scoresweep.executors.rows import Channels, Rows, pieces_of
 from scoresweep.executors.steps import Steps
-from scoresweep.kernels import locating, partition, sorting, steps
+from scoresweep.kernels import locating, partition, scattering, sorting, steps
 from scoresweep.kernels.compiling import Array
 from scoresweep.resources import run_in_threads
 
@@ -20,11 +20,20 @@ WAVE_BYTES = 300_000_000
 MOST_WAVES = 3
 
 
+class NanScoreError(ValueError):
+    """Rows that were swept unchecked have a score that is NaN."""
+
+
 class Outside(NamedTuple):
     """Where the given rows are only a score range of their cohorts: the sums beyond that range."""
 
     above: Array  # indexed [channel, cohort, label]
     below: Array
+
+
+def wave_count(chunks: Sequence[Rows]) -> int:
+    per_row = 8 * (1 + sum(array is not None for array in chunks[0].payload))
+    return min(per_row * sum(rows.size for rows in chunks) // WAVE_BYTES + 1, MOST_WAVES)
 
 
 class Layout:
@@ -40,10 +49,9 @@ class Layout:
     ) -> None:
         self.every_score, self.channels = every_score, chunks[0].channels
         self.carried = [array is not None for array in chunks[0].payload]
-        rows = sum(chunk.size for chunk in chunks)
-        self.row_bytes = rows * 8 * (1 + sum(self.carried))
+        self.rows = rows = sum(chunk.size for chunk in chunks)
+        self.wave_count = wave_count(chunks)
         self.threads = max(1, min(threads, rows // ROWS_PER_THREAD))
-        self.keeps_slots = self.row_bytes < WAVE_BYTES  # in waves, memory matters more than time
         self.plan, cohorts = plan, len(plan.first_segments) - 1
         self.cohort = np.arange(cohorts)
         if self.plan.ranges is not None:
@@ -67,16 +75,14 @@ class Layout:
             self.below += outside.below[:, self.cohort]
             self.totals = outside.above + self.totals + outside.below
 
-    def _count(self, lane: list[Rows]) -> tuple[Array, Array | None, Array]:
+    def _count(self, lane: list[Rows]) -> tuple[Array, Array | None, list[Array]]:
         sizes, cells = padded_zeros(2 * len(self.cohort), np.int64), None
         if any(self.carried):
             cells = padded_zeros(len(sizes) * self.channels.cells, self.channels.cell_type)
-        keep, row = self.keeps_slots, 0
-        room = self.plan.room_for_slots((sum if keep else max)(rows.size for rows in lane))
-        for rows in lane:
-            partition.count_slots(self.plan.slots(rows, room[row:]), *rows.payload, sizes, cells)
-            row += rows.size * keep
-        return sizes, cells, room
+        slots = pieces_of(self.plan.room_for_slots(sum(rows.size for rows in lane)), lane)
+        for rows, own in zip(lane, slots, strict=True):
+            partition.count_slots(self.plan.slots(rows, own), *rows.payload, sizes, cells)
+        return sizes, cells, slots
 
     def rows_in(self, segments: slice) -> int:
         return int(self.bounds[2 * segments.stop] - self.bounds[2 * segments.start])
@@ -91,47 +97,49 @@ class Layout:
         return [slice(*pair) for pair in pairwise(sorted(cuts | {segments.stop}))]
 
     def waves(self) -> list[slice]:
-        count = min(self.row_bytes // WAVE_BYTES + 1, MOST_WAVES)
-        return self._split(slice(0, len(self.cohort)), count)
+        return self._split(slice(0, len(self.cohort)), self.wave_count)
 
     def blocks(self, wave: slice) -> list[slice]:
         rounds = self.rows_in(wave) // (ROWS_PER_BLOCK * self.threads) + 1
         return self._split(wave, rounds * self.threads)
 
-    def buffers(self, rows: int) -> tuple[Array, ...]:
-        """Room for the keys, weights, counts and amounts of a wave, and for rows outside it."""
-        room = rows + 16 * len(self.lanes)
+    def buffers(self, waves: Sequence[slice]) -> tuple[Array, ...]:
+        """Room for the keys, weights, counts and amounts of any one wave."""
+        room = max(map(self.rows_in, waves))
         types = zip(
             (np.uint64, np.float64, np.int64, np.float64), [True, *self.carried], strict=True
         )
         return tuple(np.empty(room if needed else 0, dtype) for dtype, needed in types)
 
-    def scatter(
-        self, wave: slice, buffers: tuple[Array, ...], positions: Array | None = None
-    ) -> None:
-        slots = slice(2 * wave.start, 2 * wave.stop)
-
+    def scatter(self, wave: slice, buffers: tuple[Array, ...]) -> None:
         def move(lane: int) -> None:
-            cursors = padded_zeros(slots.stop - slots.start + 1, np.int64)
-            np.subtract(self.bounds[slots], self.bounds[slots.start], out=cursors[:-1])
-            for sizes in self.lane_sizes[:lane]:
-                cursors[:-1] += sizes[slots]
-            cursors[-1] = len(buffers[0]) - 1 - 16 * lane
-            before = sum(rows.size for earlier in self.lanes[:lane] for rows in earlier)
-            room, row = self.lane_slots[lane], 0
-            for rows in self.lanes[lane]:
-                partition.scatter(
-                    rows.score,
-                    room[row:] if self.keeps_slots else self.plan.slots(rows, room),
-                    *rows.payload,
-                    slots.start,
-                    cursors,
-                    buffers,
-                    None if positions is None else positions[before + row :],
-                )
-                row += rows.size
+            to = 2 * wave.start, self._cursors(wave, lane), buffers
+            for rows, slots in zip(self.lanes[lane], self.lane_slots[lane], strict=True):
+                if scattering.scatter(rows.score, slots, *rows.payload, *to):
+                    raise NanScoreError
 
         run_in_threads(move, range(len(self.lanes)), self.threads)
+
+    def fetch_back(self, wave: slice, values: Array, of_rows: Array) -> None:
+        """Bring `values`, which lie as the wave's keys do, into the order of the rows."""
+        pieces = iter(pieces_of(of_rows, [rows for lane in self.lanes for rows in lane]))
+        lanes = [[(slots, next(pieces)) for slots in lane] for lane in self.lane_slots]
+
+        def move(lane: int) -> None:
+            cursors = self._cursors(wave, lane)
+            for slots, out in lanes[lane]:
+                scattering.fetch_back(slots, 2 * wave.start, cursors, values, out)
+
+        run_in_threads(move, range(len(lanes)), self.threads)
+
+    def _cursors(self, wave: slice, lane: int) -> Array:
+        """Where in the wave's buffers a lane's rows of each slot begin."""
+        slots = slice(2 * wave.start, 2 * wave.stop)
+        cursors = padded_zeros(slots.stop - slots.start, np.int64)
+        np.subtract(self.bounds[slots], self.bounds[slots.start], out=cursors)
+        for sizes in self.lane_sizes[:lane]:
+            cursors += sizes[slots]
+        return cursors
 
     def steps(
         self, block: slice, wave: slice, buffers: tuple[Array, ...], step_of: Array | None = None

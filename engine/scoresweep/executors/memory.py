@@ -1,5 +1,7 @@
 """A dataset whose rows are all in memory."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import reduce
@@ -7,13 +9,17 @@ from functools import reduce
 import numpy as np
 import polars as pl
 
-from scoresweep.columns.cleaning import Chunk, Cleaner
+from scoresweep.columns.cleaning import Chunk, Cleaner, count_nans
 from scoresweep.columns.cohorts import Cohorts, cross, number_cohorts
 from scoresweep.columns.request import key_alias
 from scoresweep.executors.dataset import Dataset
+from scoresweep.executors.layout import NanScoreError, wave_count
 from scoresweep.executors.rows import Rows, count_rows
+from scoresweep.executors.steps import Part, Steps, Sweep
+from scoresweep.executors.threads import sweep
 from scoresweep.kernels.compiling import Array
 from scoresweep.options import Grouping
+from scoresweep.resources import run_in_threads
 from scoresweep.sources.table import Table
 
 
@@ -23,7 +29,7 @@ class MemoryDataset(Dataset):
     ) -> None:
         self.options, self.table, self.scales = cleaner.options, table, cleaner.scales
         self.row_count = cleaner.conclude([chunk.findings for chunk in chunks], table.origin)
-        self.threads, self._chunks = threads, chunks
+        self.threads, self._chunks, self._cleaner = threads, chunks, cleaner
         self._columns = {
             name: number_cohorts(
                 name, schema[key_alias(name)], [chunk.keys.pop(name) for chunk in chunks], threads
@@ -42,10 +48,31 @@ class MemoryDataset(Dataset):
         return self._values[grouping]
 
     def rows(self, grouping: Grouping, score: str) -> list[Rows]:
-        return [
-            rows.take(slice(None) if unusable is None else ~unusable)
-            for rows, unusable in self._all_rows(grouping, score)
-        ]
+        chunks = self._usable_rows(grouping, score)
+        if score in self._cleaner.unchecked:
+            nans = run_in_threads(count_nans, [rows.score for rows in chunks], self.threads)
+            self._cleaner.refuse_nans(score, sum(nans), self.row_count)
+        return chunks
+
+    def sweep(
+        self,
+        grouping: Grouping,
+        score: str,
+        reduce: Callable[[Steps], Part],
+        *,
+        every_score: bool = False,
+    ) -> Sweep[Part]:
+        if score in self._cleaner.unchecked:
+            rows, cohorts = self._usable_rows(grouping, score), self.cohort_count(grouping)
+            # One wave meets every score before it gives a result. On a NaN, `rows` words the error.
+            if wave_count(rows) == 1:
+                with suppress(NanScoreError):
+                    found = sweep(
+                        rows, cohorts, reduce, every_score=every_score, threads=self.threads
+                    )
+                    self._cleaner.unchecked.discard(score)
+                    return found
+        return super().sweep(grouping, score, reduce, every_score=every_score)
 
     def dropped(self, grouping: Grouping, score: str) -> Array:
         dropped = np.zeros(self.cohort_count(grouping), np.int64)
@@ -63,6 +90,12 @@ class MemoryDataset(Dataset):
         view = copy(self)
         view._chunks = [shared(chunk) for chunk in self._chunks]
         return view
+
+    def _usable_rows(self, grouping: Grouping, score: str) -> list[Rows]:
+        return [
+            rows.take(slice(None) if unusable is None else ~unusable)
+            for rows, unusable in self._all_rows(grouping, score)
+        ]
 
     def _all_rows(self, grouping: Grouping, score: str) -> list[tuple[Rows, Array | None]]:
         at = self.options.score.index(score)

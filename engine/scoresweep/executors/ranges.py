@@ -32,9 +32,8 @@ class Plan(NamedTuple):
     def room_for_slots(self, rows: int) -> Array:
         return np.empty(rows, np.uint16 if self.first_segments[-1] <= 1 << 15 else np.uint32)
 
-    def slots(self, rows: Rows, room: Array) -> Array:
-        """The slot of each row, twice its segment plus its label, at the start of `room`."""
-        slots = room[: rows.size]
+    def slots(self, rows: Rows, slots: Array) -> Array:
+        """Fill in the slot of each row: twice its segment, plus its label."""
         if self.ranges is not None:
             scratch = np.empty((4, TILE), np.uint64)
             find_slots(rows.score, rows.label, rows.cohort, self.ranges, scratch, slots)

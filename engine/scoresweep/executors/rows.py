@@ -1,6 +1,7 @@
 """What goes into a sweep: checked rows as plain arrays."""
 
 from collections.abc import Callable, Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -106,6 +107,12 @@ def join_rows(chunks: Sequence[Rows]) -> Rows:
         return chunks[0]
     columns = zip(*chunks, strict=True)
     return Rows(*(None if c[0] is None else read_only(np.concatenate(c)) for c in columns))  # type: ignore[arg-type]
+
+
+def pieces_of(array: Array, chunks: Sequence[Rows]) -> list[Array]:
+    """An array with an entry for each row of all chunks, as a view for each chunk."""
+    ends = accumulate((rows.size for rows in chunks), initial=0)
+    return [array[start:end] for start, end in pairwise(ends)]
 
 
 def count_rows(rows: Rows, counts: Array) -> None:

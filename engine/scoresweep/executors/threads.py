@@ -1,16 +1,16 @@
 """Sweeping rows that are in memory, on threads. Other executors bring their rows here in parts."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from scoresweep.executors.condensing import MOST_DISTINCT, choose_condenser
 from scoresweep.executors.lanes import lanes_of
-from scoresweep.executors.layout import ROWS_PER_BLOCK, Layout, Outside
+from scoresweep.executors.layout import Layout, Outside
 from scoresweep.executors.ranges import draw_sample, plan_ranges
-from scoresweep.executors.rows import Rows, read_only
+from scoresweep.executors.rows import Rows
 from scoresweep.executors.steps import Part, Ranking, Steps, Sweep
-from scoresweep.kernels.coding import look_up
 from scoresweep.resources import in_threads, run_in_threads
 
 
@@ -31,17 +31,18 @@ def sweep(
         sample = draw_sample(chunks)
     plan = plan_ranges(sample, cohorts, every_score)
     layout = Layout(chunks, plan, every_score, threads, outside)
+    waves = layout.waves()
+    buffers = layout.buffers(waves)
+    layout.scatter(waves[0], buffers)
+
+    def reduced(wave: slice, block: slice) -> Part:
+        return reduce(layout.steps(block, wave, buffers))
 
     def parts() -> Iterator[Part]:
-        waves = layout.waves()
-        buffers = layout.buffers(max(layout.rows_in(wave) for wave in waves))
-        for wave in waves:
-            layout.scatter(wave, buffers)
-            yield from in_threads(
-                lambda block, wave=wave: reduce(layout.steps(block, wave, buffers)),  # type: ignore[misc]
-                layout.blocks(wave),
-                layout.threads,
-            )
+        for at, wave in enumerate(waves):
+            if at:
+                layout.scatter(wave, buffers)
+            yield from in_threads(partial(reduced, wave), layout.blocks(wave), layout.threads)
 
     return Sweep(layout.totals, parts())
 
@@ -50,19 +51,23 @@ def rank(chunks: Sequence[Rows], cohorts: int, *, every_score: bool, threads: in
     """All steps at once, with the step of each row: what paired and clustered methods need."""
     plan = plan_ranges(draw_sample(chunks), cohorts, every_score)
     layout = Layout(chunks, plan, every_score, threads, None)
-    whole = slice(0, len(layout.cohort))
-    rows = layout.rows_in(whole)
-    buffers, blocks = layout.buffers(rows), layout.blocks(whole)
-    positions, step_of = np.empty(rows, np.uint32), np.empty(rows, np.uint32)
-    layout.scatter(whole, buffers, positions)
-    found = run_in_threads(
-        lambda block: layout.steps(block, whole, buffers, step_of), blocks, layout.threads
-    )
-    offsets, before = np.zeros(whole.stop + 1, np.int64), 0
-    for block, part in zip(blocks, found, strict=True):
-        step_of[layout.bounds[2 * block.start] : layout.bounds[2 * block.stop]] += before
-        offsets[block.start : block.stop + 1] = part.offsets + before
-        before += len(part.key)
+    waves = layout.waves()
+    buffers = layout.buffers(waves)
+    step_of, step_of_row = np.empty(len(buffers[0]), np.uint32), np.empty(layout.rows, np.uint32)
+    offsets, found = np.zeros(len(layout.cohort) + 1, np.int64), []
+    for wave in waves:
+        layout.scatter(wave, buffers)
+        blocks = layout.blocks(wave)
+        find = partial(layout.steps, wave=wave, buffers=buffers, step_of=step_of)
+        for block, part in zip(blocks, in_threads(find, blocks, layout.threads), strict=True):
+            before, first = (
+                int(offsets[block.start]),
+                layout.rows_in(slice(wave.start, block.start)),
+            )
+            step_of[first : first + layout.rows_in(block)] += before
+            offsets[block.start : block.stop + 1] = part.offsets + before
+            found.append(part)
+        layout.fetch_back(wave, step_of, step_of_row)
     nothing = np.zeros_like(layout.totals)
     joined = Steps(
         layout.channels,
@@ -74,10 +79,4 @@ def rank(chunks: Sequence[Rows], cohorts: int, *, every_score: bool, threads: in
         nothing,
         layout.totals,
     )
-
-    def to_steps(start: int) -> None:
-        own = positions[start : start + ROWS_PER_BLOCK]
-        look_up(read_only(own), 0, step_of, own)
-
-    run_in_threads(to_steps, range(0, rows, ROWS_PER_BLOCK), layout.threads)
-    return Ranking(joined, positions)
+    return Ranking(joined, step_of_row)

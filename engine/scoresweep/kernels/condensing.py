@@ -3,6 +3,7 @@
 from scoresweep.kernels.compiling import Array, U, kernel
 from scoresweep.kernels.keys import key_of
 from scoresweep.kernels.locating import TILE
+from scoresweep.kernels.prefetching import prefetch
 
 MOST_PROBES = 32
 _MIX = U(0x9E37_79B9_7F4A_7C15)
@@ -43,6 +44,7 @@ def count_equal_rows(
             starts[i] = ((mixed ^ (mixed >> U(32))) * _MIX >> U(42)) & mask
         for i in range(len(tile)):
             key, at = keys[i], starts[i]
+            prefetch(tile, U(i + 2 * TILE))
             tag = U(1 if cohorts is None else cohorts[U(start + i)] + 1)
             if table[at + U(KEY)] != key or table[at + U(TAG)] != tag:
                 at = _probe(key, tag, at, table)

@@ -4,7 +4,7 @@ from scoresweep.kernels.compiling import Array, U, inline, kernel
 from scoresweep.kernels.sorting import shift_for
 
 TILE = 512  # keys that are located together, within the L1 cache
-_STRIDE = 32
+_STRIDE = 16
 PADDING = _STRIDE + 2  # entries that a table needs beyond its buckets
 
 Grid = tuple[int, int, int, int, int]

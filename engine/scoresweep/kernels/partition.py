@@ -1,9 +1,9 @@
-"""Splitting rows by cohort, score range and class, with ties kept together.
+"""Assigning rows to slots by cohort, score range and class, with ties kept together.
 
 A segment is one score range of one cohort. It has two slots: its negatives, then its positives.
 """
 
-from scoresweep.kernels.compiling import Array, U, inline, kernel
+from scoresweep.kernels.compiling import Array, U, kernel
 from scoresweep.kernels.keys import key_of
 from scoresweep.kernels.locating import TILE, Grid, bisect_many, bucket_of
 from scoresweep.kernels.prefetching import prefetch
@@ -37,6 +37,7 @@ def find_slots(
         for i in range(len(tile)):
             found[i] = table[found[i]]
             seen |= found[i]
+            prefetch(tile, U(i + 2 * TILE))
         if seen >= CROWDED:
             crowded = U(0)
             for i in range(len(tile)):
@@ -69,45 +70,6 @@ def count_slots(
         sizes[slots[i]] += 1
         if cells is not None:
             add_row(cells, slots[i], i, weight, count, amount)
-
-
-@inline
-def _carry(source: Array | None, row: int, target: Array, position: int, ahead: int) -> None:
-    if source is not None:
-        prefetch(target, position + ahead)
-        target[position] = source[row]
-
-
-@kernel
-def scatter(
-    scores: Array,
-    slots: Array,
-    weight: Array | None,
-    count: Array | None,
-    amount: Array | None,
-    first_slot: int,
-    cursors: Array,
-    out: tuple[Array, Array, Array, Array],
-    positions: Array | None,
-) -> None:
-    """Move the key and payload of each row to its slot's cursor, and note where it went.
-
-    Rows outside the slots that `cursors` covers land on its last cursor, which never advances.
-    """
-    keys, out_weight, out_count, out_amount = out
-    elsewhere = U(len(cursors) - 1)
-    ahead = U(8 if len(keys) > 64 * len(cursors) else 0)  # a tiny slot has no next cache line
-    for i in range(len(scores)):
-        slot = min(U(slots[i] - first_slot), elsewhere)
-        position = U(cursors[slot])
-        prefetch(keys, position + ahead)
-        cursors[slot] = position + U(slot != elsewhere)
-        keys[position] = key_of(scores[i])
-        _carry(weight, i, out_weight, position, ahead)
-        _carry(count, i, out_count, position, ahead)
-        _carry(amount, i, out_amount, position, ahead)
-        if positions is not None:
-            positions[i] = position
 
 
 @kernel

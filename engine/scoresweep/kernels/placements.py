@@ -1,7 +1,10 @@
 """Each row's share in the error of an AUC, for tests and variances that must know the row."""
 
 from scoresweep.kernels.compiling import Array, U, kernel
+from scoresweep.kernels.prefetching import prefetch
 from scoresweep.kernels.sums import add_to, two_sum
+
+_LOOK_AHEAD = 48
 
 
 @kernel
@@ -34,6 +37,9 @@ def add_squared_gaps(
 ) -> None:
     """Sum the squared gaps between two models' residuals, in two cells per cohort and label."""
     for i in range(len(labels)):
+        later = U(min(i + _LOOK_AHEAD, len(labels) - 1))
+        prefetch(residuals, U(2) * U(steps[later]))
+        prefetch(other_residuals, U(2) * U(other_steps[later]))
         label = U(labels[i])
         gap = residuals[U(steps[i]), label] - other_residuals[U(other_steps[i]), label]
         gap *= 1.0 if weight is None else weight[i]

@@ -9,6 +9,7 @@ step, which changes no ranking metric and spares sorting the common class.
 from scoresweep.kernels.compiling import Array, U, inline, kernel
 from scoresweep.kernels.keys import LAST_KEY
 from scoresweep.kernels.locating import TILE, Grid, bisect, bucket_of, index_pivots
+from scoresweep.kernels.prefetching import prefetch
 from scoresweep.kernels.sorting import sort_distinct
 from scoresweep.kernels.sums import add_row, cell_count, channel_count, settled, two_sum
 
@@ -37,6 +38,7 @@ def _find_places(keys: Array, pivots: Array, grid: Grid, table: Array, tiles: Ar
     for i in range(len(keys)):
         bucket = U(buckets[i])
         before = table[bucket]
+        prefetch(keys, U(i + TILE))
         places[i], pending[unsettled] = 2 * before, i
         unsettled += U(before != table[bucket + U(1)])
     for j in range(unsettled):

@@ -35,7 +35,7 @@ def _store(moments: Moments, row: Array, at: int) -> None:
 @kernel
 def summarize(
     mass: Array,
-    square: Array,
+    square: Array | None,
     keys: Array,
     offsets: Array,
     above: Array,
@@ -44,7 +44,7 @@ def summarize(
     out: Array,
     best_keys: Array,
 ) -> None:
-    """Write one summary for each segment."""
+    """Write one summary for each segment. Without weights there is no `square`."""
     for segment in range(len(offsets) - 1):
         negatives, positives = totals[segment, 0], totals[segment, 1]
         fp = fp_sum = above[segment, 0]
@@ -58,11 +58,15 @@ def summarize(
             beaten_by, lost_to = tp + 0.5 * positive, fp + 0.5 * negative
             wins += negative * beaten_by
             losses += positive * lost_to
-            of_negatives = _observe(of_negatives, beaten_by, square[step, 0])
-            of_positives = _observe(of_positives, lost_to, square[step, 1])
-            fp_sum, fp_error = two_sum(fp_sum, fp_error, negative)
-            tp_sum, tp_error = two_sum(tp_sum, tp_error, positive)
-            fp, tp = fp_sum + fp_error, tp_sum + tp_error
+            if square is None:  # whole numbers add up without rounding
+                squares, fp, tp = (negative, positive), fp + negative, tp + positive
+            else:
+                squares = square[step, 0], square[step, 1]
+                fp_sum, fp_error = two_sum(fp_sum, fp_error, negative)
+                tp_sum, tp_error = two_sum(tp_sum, tp_error, positive)
+                fp, tp = fp_sum + fp_error, tp_sum + tp_error
+            of_negatives = _observe(of_negatives, beaten_by, squares[0])
+            of_positives = _observe(of_positives, lost_to, squares[1])
             precision_sum += positive * (tp / (tp + fp))
             gap = tp * negatives - fp * positives
             lead, lag = max(lead, gap), max(lag, -gap)

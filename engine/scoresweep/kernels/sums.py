@@ -14,6 +14,7 @@ depends on the order of the rows.
 """
 
 from scoresweep.kernels.compiling import Array, U, inline
+from scoresweep.kernels.prefetching import ROWS_AHEAD, prefetch
 
 # Weighted figures that differ by less than this share are tied.
 TOLERANCE = 1e-12
@@ -55,6 +56,7 @@ def add_row(
     if weight is None:
         cells[at] += rows
     else:
+        prefetch(weight, U(i) + U(ROWS_AHEAD))
         add_to(cells, at, rows * weight[i])
         add_to(cells, at + U(2), rows * weight[i] * weight[i])
         cells[at + U(4)] += rows

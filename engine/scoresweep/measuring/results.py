@@ -61,7 +61,7 @@ def with_constants(
 ) -> pl.DataFrame:
     """The frame between further columns. One of a single value is repeated, in no memory."""
     if len(frame) == 1:  # spares a query, which is a large part of a small call
-        return pl.DataFrame([*before, *frame.get_columns(), *after])
+        return pl.DataFrame(height=1).hstack([*before, *frame.get_columns(), *after])
 
     def literals(columns: Sequence[pl.Series]) -> Iterator[pl.Expr]:
         return (pl.lit(own).first() if len(own) == 1 else pl.lit(own) for own in columns)

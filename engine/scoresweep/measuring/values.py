@@ -42,7 +42,9 @@ def with_values(evidence: pl.DataFrame, asked: Sequence[Asked]) -> pl.DataFrame:
     figures = reasons.figures
     for each in asked:
         value = figures.get_column(each.name)
-        undefined = np.isnan(value.to_numpy()) if value.dtype.is_float() else np.False_
+        undefined = (
+            np.isnan(value.to_numpy()) if value.dtype.is_float() else np.zeros(len(value), bool)
+        )
         for reason in each.metric.undefined_when:
             undefined = undefined | reasons.rows(each, reason, if_unknown=True)
         if undefined.any():

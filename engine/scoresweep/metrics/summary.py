@@ -22,7 +22,7 @@ class Summary(Reducer):
         out, best_keys = np.empty((segments, summary.WIDTH)), np.empty(segments, np.uint64)
         summary.summarize(
             steps.sums[0],
-            steps.sums[steps.channels.square],
+            steps.sums[steps.channels.square] if steps.channels.weighted else None,
             steps.key,
             steps.offsets,
             steps.above[0],
