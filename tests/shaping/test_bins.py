@@ -135,7 +135,8 @@ def test_the_bounded_search_finds_the_cuts_of_a_full_sort(counted):
     rows = pl.LazyFrame({"value": random.permutation(values)})
     if counted:
         rows = rows.with_columns(count=pl.Series(random.zipf(2.0, len(values))))
-    assert quantile_gaps(rows, 20, None).equals(quantile_gaps(rows, 20, len(values)))
+    for bins in (2, 5, 20):
+        assert quantile_gaps(rows, bins, None).equals(quantile_gaps(rows, bins, len(values)))
 
 
 @pytest.mark.parametrize(

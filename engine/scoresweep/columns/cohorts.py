@@ -22,7 +22,7 @@ class Cohorts(NamedTuple):
 
 
 def id_type(cohorts: int) -> type[np.unsignedinteger]:
-    return np.uint16 if cohorts <= 1 << 16 else np.uint32
+    return np.min_scalar_type(max(cohorts - 1, 0)).type
 
 
 def check_groupable(name: str, dtype: pl.DataType) -> None:

@@ -52,9 +52,9 @@ class Dataset(ABC):
     def rows(self, grouping: Grouping, score: str) -> list[Rows]:
         """The usable rows, in chunks. After `on_shared_rows` they line up across scores."""
 
-    def ids(self, grouping: Grouping, score: str, column: str) -> Array:
+    def ids(self, grouping: Grouping, score: str, column: str) -> list[Array]:
         """For each of `rows`, its value of a column as a row number of `cohorts((column,))`."""
-        return np.concatenate([rows.cohort for rows in self.rows((column,), score)])
+        return [np.asarray(rows.cohort) for rows in self.rows((column,), score)]
 
     def sweep(
         self,

@@ -46,14 +46,14 @@ class EntityDataset(MemoryDataset):
         rows = Rows(values, label, columns.get("cohort"), weight, None, columns.get(AMOUNT))
         return [rows.take(slice(None))]
 
-    def ids(self, grouping: Grouping, score: str, column: str) -> Array:
+    def ids(self, grouping: Grouping, score: str, column: str) -> list[Array]:
         split = self._reduced(grouping, score, column)
         if len(split) != self.rows(grouping, score)[0].size:
             raise InputError(
                 f"Column {column!r} varies within an entity. With `per`, it must have one value "
                 "in all rows of an entity."
             )
-        return split["split"].to_numpy()
+        return [split["split"].to_numpy()]
 
     def on_shared_rows(self) -> Dataset:
         view = super().on_shared_rows()

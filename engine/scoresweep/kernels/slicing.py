@@ -1,6 +1,7 @@
 """The AUC of every cell of a grouping, from one pass over rows that are already in order."""
 
 from scoresweep.kernels.compiling import Array, U, inline, kernel
+from scoresweep.kernels.sums import add_row
 
 # The sums of a cell, for each label. A placement is the mass of the other class above a row.
 # The mass, and that times the placement in the cell and times the placement among all rows:
@@ -12,12 +13,20 @@ WIDTH = 6
 
 
 @kernel
-def order_by_step(step_of_row: Array, cursors: Array, order: Array) -> None:
-    """A counting sort. `cursors` starts as the first position of each step."""
-    for row in range(len(step_of_row)):
-        step = U(step_of_row[row])
-        order[U(cursors[step])] = row
-        cursors[step] += 1
+def sum_steps(
+    steps: Array,
+    labels: Array,
+    cohorts: Array,
+    weight: Array | None,
+    count: Array | None,
+    amount: Array | None,
+    width: int,
+    cells: Array,
+) -> None:
+    """Add each row to the slot (cohort, step, label), of `width` steps for each cohort."""
+    for i in range(len(steps)):
+        place = U(cohorts[i]) * U(width) + U(steps[i])
+        add_row(cells, U(2) * place + U(labels[i]), i, weight, count, amount)
 
 
 @inline

@@ -88,7 +88,7 @@ def units_of_rows(
         if mark is not None:
             columns[f"mark_{model}"] = mark
     if dataset.options.cluster is not None:
-        columns["cluster"] = dataset.ids(grouping, score, dataset.options.cluster)
+        columns["cluster"] = np.concatenate(dataset.ids(grouping, score, dataset.options.cluster))
     elif by_amount and rows.amount is not None:
         columns["amount"] = rows.amount
     mass = masses_of(rows)

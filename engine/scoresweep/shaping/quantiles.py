@@ -1,12 +1,19 @@
 """Where to cut a column into bins of equal size, exactly and in bounded memory."""
 
 from fractions import Fraction
+from functools import reduce
+from operator import add, xor
 
+import numpy as np
 import polars as pl
+
+from scoresweep.kernels.compiling import Array
+from scoresweep.resources import in_threads
 
 MOST_SORTED_ROWS = 20_000_000
 _PIVOTS = 4096
 _STRIDE = 499
+_FEW_RANGES = 24  # up to here, comparing with their edges beats a search
 
 
 def quantile_gaps(rows: pl.LazyFrame, bins: int, estimated_rows: int | None) -> pl.DataFrame:
@@ -57,14 +64,31 @@ def _condensed(rows: pl.LazyFrame, bins: int) -> pl.LazyFrame:
     pivots = pl.concat([pl.concat(least).min()["value"], pivots]).unique().sort()
 
     def range_of(values: pl.Series) -> pl.Series:
-        return pivots.search_sorted(values, "right").cast(pl.Int64) - 1
+        return pivots.search_sorted(values, "right") - 1
 
-    ranges = value.map_batches(range_of, pl.Int64, is_elementwise=True)
-    # Every pivot is a value, so every range has a row here.
-    sizes = rows.group_by(range=ranges).agg(count=count).sort("range").collect()["count"]
+    def sizes_in(batch: pl.DataFrame) -> Array:
+        sizes, counts = np.zeros(len(pivots), np.int64), batch.get_column("count", default=None)
+        np.add.at(
+            sizes, range_of(batch["value"]).to_numpy(), 1 if counts is None else counts.to_numpy()
+        )
+        return sizes
+
+    sizes = pl.Series(
+        reduce(add, in_threads(sizes_in, rows.collect_batches(), pl.thread_pool_size()))
+    )
     through = sizes.cum_sum()
     hit = [through.search_sorted(int(target), "right") for target in _targets(through[-1], bins)]
     near = sorted({max(position - back, 0) for position in hit for back in (0, 1)})
-    exact = rows.filter(ranges.is_in(near)).group_by(value).agg(count=count)
+
+    def is_near(values: pl.Series) -> pl.Series:
+        if len(near) > _FEW_RANGES:
+            return range_of(values).is_in(near)
+        # A value has reached an odd number of these edges if it lies in one of the ranges.
+        edges = [pivots.slice(at + end, 1) for at in near for end in (0, 1)]
+        return reduce(xor, (values >= edge for edge in edges if len(edge)))
+
+    exact = rows.filter(value.map_batches(is_near, pl.Boolean, is_elementwise=True))
     lumped = pl.DataFrame({"value": pivots, "count": sizes}).lazy()
-    return pl.concat([exact, lumped.filter(~pl.int_range(pl.len()).is_in(near))])
+    return pl.concat(
+        [exact.group_by(value).agg(count=count), lumped.filter(~pl.int_range(pl.len()).is_in(near))]
+    )

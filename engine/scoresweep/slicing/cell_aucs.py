@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scoresweep.columns.cohorts import Cohorts
 from scoresweep.executors.rows import read_only
 from scoresweep.kernels import slicing
 from scoresweep.kernels.compiling import Array
 from scoresweep.kernels.slicing import FIRST, INNER, MASS, OUTER, SECOND, SQUARE
 from scoresweep.options import Grouping
 from scoresweep.resampling.units import masses_of
-from scoresweep.slicing.subset import Subset
+from scoresweep.slicing.ranked import Ranked
+from scoresweep.slicing.subset import Slice
 
 _MOST_DIRECT_CELLS = 1 << 16  # beyond this, only the cells that occur are numbered
 
@@ -38,8 +38,11 @@ class Cells(NamedTuple):
     left: Array
     width: int
     right: Array
-    size: int
-    numbered: Cohorts | None  # None where the cells are all combinations, in order
+    codes: Array  # [cell, column]
+
+    @property
+    def size(self) -> int:
+        return len(self.codes)
 
     def total(self, weights: Array | None) -> Array:
         return np.bincount(self.left.astype(np.intp) * self.width + self.right, weights, self.size)
@@ -48,35 +51,37 @@ class Cells(NamedTuple):
 class CellAucs:
     """Sums are indexed [column, label, cell], with the columns of `kernels.slicing`."""
 
-    def __init__(self, rows: Subset) -> None:
-        self.rows, own = rows, rows.all_rows
+    def __init__(self, rows: Ranked) -> None:
+        self.rows, self.seams, own = rows, rows.seams(), rows.all_rows
         self.mass = None if own.weight is None and own.repeats is None else masses_of(own)
         self.square = None if own.weight is None else self.mass * own.weight
-        self.zeros = read_only(np.zeros(own.size, np.uint16))
+        self.zeros = read_only(np.zeros(own.size, np.uint8))
 
     def cells(self, grouping: Grouping) -> Cells:
         sizes = [len(self.rows.values[name]) for name in grouping]
         codes = [self.zeros, self.zeros, *(self.rows.codes[name] for name in grouping)]
         if len(grouping) < 2 or (len(grouping) == 2 and prod(sizes) <= _MOST_DIRECT_CELLS):
-            return Cells(codes[-2], prod(sizes[-1:]), codes[-1], prod(sizes), None)
+            every_cell = np.indices(sizes).reshape(len(sizes), prod(sizes)).T
+            return Cells(codes[-2], prod(sizes[-1:]), codes[-1], every_cell)
         numbered = self.rows.numbered(grouping)
-        return Cells(self.zeros, 0, read_only(numbered.ids[0]), len(numbered.values), numbered)
+        return Cells(self.zeros, 0, read_only(numbered.ids[0]), numbered.values.to_numpy())
 
     def sums(self, cells: Cells) -> Array:
         flat = np.zeros(cells.size * 2 * slicing.WIDTH + 16)  # no two threads share a cache line
-        rows = self.rows.all_rows.label, self.mass, self.square, self.rows.seams
+        rows = self.rows.all_rows.label, self.mass, self.square, self.seams
         slicing.sum_cells(cells.left, cells.width, cells.right, *rows, flat)
         sums = flat[:-16].reshape(cells.size, 2, slicing.WIDTH).T
         if self.square is None:
             sums[[FIRST, SQUARE]] = sums[[INNER, MASS]]
         return sums
 
-    def mean_outside(self, grouping: Grouping, inside: Array) -> float:
-        """The mean AUC of the cells that have no row of a mask."""
-        cells = self.cells(grouping)
-        taken = cells._replace(left=cells.left[inside], right=cells.right[inside]).total(None)
+    def mean_outside(self, conditions: Slice) -> float:
+        """The mean AUC of the other cells of a slice's columns."""
+        _, firsts, lasts = zip(*conditions, strict=True)
+        cells = self.cells(tuple(name for name, _, _ in conditions))
+        is_outside = ((cells.codes < firsts) | (cells.codes > lasts)).any(axis=1)
         with np.errstate(invalid="ignore", divide="ignore"):
-            others = evidence_of(self.sums(cells)[..., taken == 0])
+            others = evidence_of(self.sums(cells)[..., is_outside])
             return float(np.nansum(others.say * others.auc) / others.say.sum())
 
 

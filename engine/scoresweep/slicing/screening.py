@@ -8,12 +8,11 @@ import numpy as np
 import polars as pl
 
 from scoresweep.auditing.gaps import badness, floats
-from scoresweep.columns.cohorts import Cohorts
 from scoresweep.kernels.compiling import Array
 from scoresweep.kernels.slicing import MASS
 from scoresweep.measuring.evidence import gather_evidence
 from scoresweep.measuring.shares import sides_of
-from scoresweep.measuring.strict import AUC_SCALES, strict_bounds
+from scoresweep.measuring.strict import strict_bounds
 from scoresweep.measuring.thresholds import Thresholds
 from scoresweep.measuring.values import with_values
 from scoresweep.metrics.count_intervals import cell_sum
@@ -21,6 +20,7 @@ from scoresweep.metrics.registry import CELLS, Asked
 from scoresweep.options import Grouping
 from scoresweep.resources import run_in_threads
 from scoresweep.slicing.cell_aucs import CellAucs, evidence_of, rest_of
+from scoresweep.slicing.ranked import Ranked
 from scoresweep.slicing.subset import Subset
 from scoresweep.statistics.auc_verdicts import auc_difference_interval
 from scoresweep.statistics.quantiles import normal_quantile
@@ -46,17 +46,18 @@ def screen(
     keep: int,
 ) -> list[Screened]:
     """Clusters are ignored here. Strength is judged by bounds at the confidence `level`."""
-    is_auc = asked.name in AUC_SCALES
-    judge = _by_auc(rows, level) if is_auc else _by_measuring(rows, asked, at, level)
+    is_auc = isinstance(rows, Ranked)
+    judge = (
+        _by_auc(rows, level) if isinstance(rows, Ranked) else _by_measuring(rows, asked, at, level)
+    )
 
     def best_of(grouping: Grouping) -> Screened:
-        sizes, strength, numbered = judge(grouping)
+        sizes, strength, codes = judge(grouping)
         is_small = sizes < (rows.options.min_size or 0)
         hopeful = np.flatnonzero((strength > 0) & ~is_small)
         best = hopeful[np.argsort(-strength[hopeful], kind="stable")[:keep]]
         counts = int(np.count_nonzero(sizes)), int(np.count_nonzero(sizes[is_small]))
-        cells = _cells(rows, grouping, numbered, best)
-        return Screened(*counts, strength[best], cells)
+        return Screened(*counts, strength[best], codes[best])
 
     # Other metrics go through the engine, which has its own threads.
     threads = rows.threads if is_auc and rows.all_rows.size > _ROWS_PER_THREAD else 1
@@ -70,26 +71,12 @@ def strength_of(gap: Array, lo: Array, hi: Array, level: float) -> Array:
         return normal_quantile(np.asarray(level)) * np.abs(gap) / reach
 
 
-# Each cell's rows and strength; and the cells, unless they are all combinations in order.
-Judged = tuple[Array, Array, Cohorts | None]
+# Each cell's rows, strength and codes.
+Judged = tuple[Array, Array, Array]
 Judge = Callable[[Grouping], Judged]
 
 
-def _cells(rows: Subset, grouping: Grouping, numbered: Cohorts | None, cells: Array) -> Array:
-    if numbered is None:
-        shape = [len(rows.values[name]) for name in grouping]
-        return np.column_stack(np.unravel_index(cells, shape))
-    columns = [
-        [
-            rows.values[name].to_series().index_of(value)
-            for value in numbered.values.get_column(name)[cells]
-        ]
-        for name in grouping
-    ]
-    return np.array(columns, np.intp).T
-
-
-def _by_auc(rows: Subset, level: float) -> Judge:
+def _by_auc(rows: Ranked, level: float) -> Judge:
     """Each cell against the rest, or against the other cells' mean AUC if that is lower."""
     aucs = CellAucs(rows)
     whole = aucs.sums(aucs.cells(()))
@@ -106,7 +93,7 @@ def _by_auc(rows: Subset, level: float) -> Judge:
         strength[testable] = np.where(gap < 0, strength_of(gap, *bounds, level), 0)
         needs_rows = rows.channels.weighted and rows.options.min_size
         sizes = cells.total(rows.all_rows.repeats) if needs_rows else sums[MASS].sum(axis=0)
-        return sizes, strength, cells.numbered
+        return sizes, strength, cells.codes
 
     return judge
 
@@ -135,6 +122,7 @@ def _by_measuring(rows: Subset, asked: Asked, at: Thresholds | None, level: floa
             strength = strength_of(value - usual, lo - usual, hi - usual, level)
             strength /= np.sqrt(1 - mass / mass.sum())
         is_worse = badness(asked, value) > badness(asked, usual)
-        return figures["n"].to_numpy(), np.where(is_worse, strength, 0), rows.numbered(grouping)
+        codes = rows.numbered(grouping).values.to_numpy()
+        return figures["n"].to_numpy(), np.where(is_worse, strength, 0), codes
 
     return judge

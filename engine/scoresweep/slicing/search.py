@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from scoresweep.auditing.gaps import Gap, badness
-from scoresweep.kernels.compiling import Array
 from scoresweep.measuring.measure import measure
 from scoresweep.measuring.strict import AUC_SCALES
 from scoresweep.metrics.registry import Asked
@@ -20,17 +19,15 @@ from scoresweep.progress import announce
 from scoresweep.slicing.cell_aucs import CellAucs
 from scoresweep.slicing.plan import SlicePlan
 from scoresweep.slicing.predicates import Feature
+from scoresweep.slicing.ranked import Ranked
 from scoresweep.slicing.screening import Screened, screen, strength_of
-from scoresweep.slicing.subset import INSIDE, Subset
+from scoresweep.slicing.subset import INSIDE, Slice, Subset
 from scoresweep.statistics.quantiles import normal_quantile
 
 MOST_TRIES = 20  # full tests that may fail before a search ends
 _SLACK = 0.7  # the screen is rough, so it passes this share of the strength that is needed
 _PRICE_OF_A_CONDITION = 0.5  # in normal deviates: of two slices that are as clear, the simpler wins
 _SMALLEST_ERROR = 1e-14
-
-# For each column of a slice, its first and last cohort.
-Slice = tuple[tuple[str, int, int], ...]
 
 
 class Finding(NamedTuple):
@@ -41,11 +38,17 @@ class Finding(NamedTuple):
     bounds: tuple[float, float]  # of the gap; they hold for all slices at once
 
 
+def subset_for(asked: Asked) -> type[Subset]:
+    """How to hold the rows for a search by this metric."""
+    return Ranked if asked.name in AUC_SCALES else Subset
+
+
 class Search:
     def __init__(
         self, rows: Subset, features: Mapping[str, Feature], plan: SlicePlan, asked: Asked
     ) -> None:
         self.rows, self.features, self.plan, self.asked = rows, features, plan, asked
+        self.at = plan.at if asked.at_threshold else None
         self.searches = len(plan.asked) * len(plan.options.score)
         self.error = 1 - float(plan.options.confidence or 0)
         self.tests = self.searches * sum(
@@ -63,9 +66,7 @@ class Search:
         remaining, groupings = self.rows, self.plan.groupings
         for found in range(self.plan.limit):
             announce(f"Searching {self.rows.score} by {self.asked.name}: {found} found")
-            screened = screen(
-                remaining, groupings, self.asked, self.plan.at, self.level, MOST_TRIES
-            )
+            screened = screen(remaining, groupings, self.asked, self.at, self.level, MOST_TRIES)
             if not found:
                 self.withheld = sum(each.withheld for each in screened)
                 occupied = (each.occupied for each in screened)
@@ -75,7 +76,7 @@ class Search:
                 return
             yield finding
             if found + 1 < self.plan.limit:
-                remaining = remaining.without(_inside(remaining, finding.slice))
+                remaining = remaining.without(remaining.inside(finding.slice))
 
     def _slices_of(self, grouping: Grouping, occupied: float) -> int:
         """At most how many slices with rows a grouping has, runs of adjacent bands included."""
@@ -115,10 +116,9 @@ class Search:
 
         A column that predicts the label lowers the AUC inside every one of its cells.
         """
-        if self.asked.name not in AUC_SCALES:
+        if not isinstance(rows, Ranked):
             return True
-        grouping = tuple(name for name, _, _ in finding.slice)
-        others = CellAucs(rows).mean_outside(grouping, _inside(rows, finding.slice))
+        others = CellAucs(rows).mean_outside(finding.slice)
         margin = AUC_SCALES[self.asked.name][0] * (finding.gap.other["_auc"][0] - others)
         return not (margin > 0 and finding.bounds[1] >= -margin)
 
@@ -141,11 +141,11 @@ class Search:
 
     def _test(self, rows: Subset, candidate: Slice) -> Finding | None:
         """The slice against the rest of `rows`, unless it is no worse than that."""
-        inside = _inside(rows, candidate)
+        inside = rows.inside(candidate)
         if inside.all() or not inside.any():
             return None
         sides = rows.split(inside), (INSIDE,), rows.score
-        figures = measure(*sides, [self.asked], self.plan.at, self.plan.options, strict=True)
+        figures = measure(*sides, [self.asked], self.at, self.plan.options, strict=True)
         gap = Gap(self.asked, figures[1:], figures[:1])
         value, rest = gap.values
         if not badness(self.asked, value) > badness(self.asked, rest):
@@ -154,11 +154,3 @@ class Search:
         strength = strength_of(value - rest, lo, hi, self.level)
         p_adjusted = np.minimum(gap.p() * self.tests, 1.0)
         return Finding(candidate, gap, p_adjusted.item(), strength.item(), (lo.item(), hi.item()))
-
-
-def _inside(rows: Subset, conditions: Slice) -> Array:
-    inside = np.ones(rows.all_rows.size, bool)
-    for name, first, last in conditions:
-        codes = rows.codes[name]
-        inside &= codes == first if first == last else (codes >= first) & (codes <= last)
-    return inside

@@ -1,8 +1,9 @@
-"""Some rows of one score column, in the order of their scores, as a dataset of their own."""
+"""Some rows of one score column, as a dataset of their own."""
 
+from collections.abc import Callable, Sequence
 from copy import copy
 from functools import reduce
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -10,18 +11,20 @@ import polars as pl
 from scoresweep.columns.cohorts import Cohorts, cross
 from scoresweep.executors.budget import require_memory
 from scoresweep.executors.dataset import Dataset
-from scoresweep.executors.rows import ROWS_PER_CHUNK, Rows, join_rows, read_only
+from scoresweep.executors.rows import ROWS_PER_CHUNK, Rows, read_only
 from scoresweep.kernels.compiling import Array
-from scoresweep.kernels.slicing import order_by_step
+from scoresweep.kernels.ordering import leave_out
 from scoresweep.options import Grouping
 from scoresweep.resources import run_in_threads
 from scoresweep.slicing.plan import SUBJECT
 
 INSIDE = "<inside the slice>"
+# For each column of a slice, its first and last code.
+Slice = tuple[tuple[str, int, int], ...]
 
 
 class Subset(Dataset):
-    """Every grouping shares this one order, so none needs a sort of its own."""
+    """`all_rows`, and beside them the `codes` of each column: row numbers of its `values`."""
 
     _crossed: tuple[Grouping, Cohorts] | None
 
@@ -29,48 +32,70 @@ class Subset(Dataset):
         self.options, self.table, self.scales = dataset.options, dataset.table, dataset.scales
         self.row_count, self.channels = dataset.row_count, dataset.channels
         self.threads, self.score = dataset.threads, score
-        # The rows are copied to be put in order, and again to set a finding's aside.
+        # The rows are copied into one piece, and again to set a finding's aside.
         row_bytes = 9 + 8 * (dataset.channels.size > 1) + 2 * len(columns)
         require_memory(dataset, 2 * row_bytes * dataset.row_count, SUBJECT)
-        steps, step_of_row = dataset.rank((), score)
-        sizes = np.bincount(step_of_row, minlength=len(steps.key))
-        ends, order = np.cumsum(sizes), np.empty(len(step_of_row), np.uint32)
-        order_by_step(step_of_row, ends - sizes, order)
-        is_tie = (steps.sums[0] > 0).all(axis=1)
-        ties = np.column_stack([ends - sizes, ends])[is_tie].ravel()
-        self.seams = np.concatenate([[0], ties, [len(order)]])  # as `kernels.slicing` takes them
         self.values = {name: dataset.cohorts((name,)) for name in columns}
-        self.all_rows = join_rows(dataset.rows((), score))
-        self.codes = {name: dataset.ids((), score, name) for name in columns}
-        self._take(order)
+        fields = zip(*dataset.rows((), score), strict=True)
+        self._take_in(dataset, [*fields, *(dataset.ids((), score, name) for name in columns)])
+
+    def _take_in(self, dataset: Dataset, columns: list[Sequence[Any]]) -> None:
+        self._hold(np.concatenate, columns)
 
     def without(self, rows: Array) -> Self:
         """The rows that a mask leaves."""
-        view, kept = copy(self), np.flatnonzero(~rows)
-        view.seams = np.searchsorted(kept, self.seams)
-        view._take(kept)
+        view, kept = copy(self), len(rows) - np.count_nonzero(rows)
+
+        def rest(chunks: Sequence[Array]) -> Array:
+            out = np.empty(kept + 1, chunks[0].dtype)
+            leave_out(as_bits(chunks[0]), rows, as_bits(out))
+            return out[:kept]
+
+        view._hold(rest, [[array] for array in (*self.all_rows, *self.codes.values())])
         return view
+
+    def inside(self, conditions: Slice) -> Array:
+        """Which rows meet all conditions."""
+        inside = np.ones(self.all_rows.size, bool)
+
+        def narrow(start: int) -> None:
+            own = inside[start : start + ROWS_PER_CHUNK]
+            for name, first, last in conditions:
+                codes = self.codes[name][start : start + ROWS_PER_CHUNK]
+                own &= codes == first if first == last else (codes >= first) & (codes <= last)
+
+        run_in_threads(narrow, range(0, len(inside), ROWS_PER_CHUNK), self.threads)
+        return inside
 
     def split(self, inside: Array) -> Self:
         """The same rows with the column `INSIDE`, whose cohort 1 is the mask and 0 the rest."""
         view = copy(self)
         view.values = self.values | {INSIDE: pl.DataFrame({INSIDE: [False, True]})}
-        view.codes = self.codes | {INSIDE: read_only(inside.astype(np.uint16))}
+        view.codes = self.codes | {INSIDE: read_only(inside.view(np.uint8))}
         view._crossed = None
         return view
 
     def numbered(self, grouping: Grouping) -> Cohorts:
+        """The cells that have rows, each given by its codes."""
         latest = self._crossed
         if latest is None or latest[0] != grouping:
-            columns = (Cohorts(self.values[name], [self.codes[name]]) for name in grouping)
+            columns = (
+                Cohorts(pl.DataFrame({name: np.arange(len(self.values[name]))}), [self.codes[name]])
+                for name in grouping
+            )
             latest = self._crossed = grouping, reduce(lambda a, b: cross(a, b, 1), columns)
         return latest[1]
 
     def cohorts(self, grouping: Grouping) -> pl.DataFrame:
-        return self.numbered(grouping).values if grouping else pl.DataFrame(height=1)
+        if not grouping:
+            return pl.DataFrame(height=1)
+        codes = self.numbered(grouping).values.get_columns()
+        return pl.DataFrame(height=len(codes[0])).hstack(
+            [self.values[own.name][own].to_series() for own in codes]
+        )
 
     def rows(self, grouping: Grouping, score: str) -> list[Rows]:
-        whole = self.all_rows._replace(cohort=self.numbered(grouping).ids[0] if grouping else None)
+        whole = self._grouped(grouping)
         starts = range(0, whole.size, ROWS_PER_CHUNK)
         return [whole.take(slice(start, start + ROWS_PER_CHUNK)) for start in starts]
 
@@ -80,14 +105,22 @@ class Subset(Dataset):
     def on_shared_rows(self) -> Dataset:
         return self
 
-    def _take(self, rows: Array) -> None:
-        arrays, rows = [*self.all_rows, *self.codes.values()], rows.astype(np.intp, copy=False)
-        taken = run_in_threads(
-            lambda array: None if array is None else read_only(array.take(rows)),
-            arrays,
-            self.threads if len(rows) > ROWS_PER_CHUNK else 1,
+    def _grouped(self, grouping: Grouping) -> Rows:
+        return self.all_rows._replace(cohort=self.numbered(grouping).ids[0] if grouping else None)
+
+    def _hold(self, make: Callable[[Sequence[Array]], Array], columns: list[Sequence[Any]]) -> None:
+        """Make an array from the chunks of each field of `Rows`, and then of each column."""
+        made: list[Any] = run_in_threads(
+            lambda chunks: None if chunks[0] is None else read_only(make(chunks)),
+            columns,
+            self.threads if self.row_count > ROWS_PER_CHUNK else 1,
         )
         fields = len(Rows._fields)
-        self.all_rows = Rows(*taken[:fields])  # type: ignore[arg-type]
-        self.codes = dict(zip(self.codes, taken[fields:], strict=True))  # type: ignore[arg-type]
+        self.all_rows = Rows(*made[:fields])
+        self.codes = dict(zip(self.values, made[fields:], strict=True))
         self._crossed = None
+
+
+def as_bits(array: Array) -> Array:
+    """A kernel that only moves values is compiled once for all types of one size."""
+    return array.view(f"u{array.itemsize}")

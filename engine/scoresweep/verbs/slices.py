@@ -1,6 +1,7 @@
 """Where does the model fail that nobody thought to look?"""
 
 from collections.abc import Mapping
+from itertools import groupby
 from typing import Any, Unpack
 
 import polars as pl
@@ -12,8 +13,7 @@ from scoresweep.progress import log
 from scoresweep.slicing.features import load_features
 from scoresweep.slicing.plan import SlicePlan, plan_slices
 from scoresweep.slicing.predicates import Feature, joined
-from scoresweep.slicing.search import Finding, Search
-from scoresweep.slicing.subset import Subset
+from scoresweep.slicing.search import Finding, Search, subset_for
 from scoresweep.verbs.evaluate import read_thresholds
 
 _BOUNDS = ("difference_lo", "difference_hi")
@@ -70,11 +70,13 @@ def slices_dataset(
     found: list[tuple[Finding, str]] = []
     dropped, withheld = {}, 0
     for score in options.score:
-        rows = Subset(dataset, score, columns)
-        for asked in plan.asked:
-            search = Search(rows, features, plan, asked)
-            found += [(each, score) for each in search.findings()]
-            withheld = max(withheld, search.withheld)
+        for kind, metrics in groupby(plan.asked, subset_for):
+            rows = kind(dataset, score, columns)
+            for asked in metrics:
+                search = Search(rows, features, plan, asked)
+                found += [(each, score) for each in search.findings()]
+                withheld = max(withheld, search.withheld)
+            del rows, search  # before the next copy is made
         if options.missing == "drop":
             dropped[score] = int(dataset.dropped((), score)[0])
     if withheld:

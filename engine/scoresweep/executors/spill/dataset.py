@@ -187,7 +187,7 @@ class SpilledDataset(Dataset):
     def _cross(self, left: _Numbering, right: _Numbering) -> _Numbering:
         width, distinct = len(right.values), Distinct()
         combinations = len(left.values) * width
-        wide = id_type(combinations + 1) if combinations < 1 << 32 else np.int64
+        wide = id_type(max(combinations + 1, 1 << 16)) if combinations < 1 << 32 else np.int64
 
         def pairs(at: int) -> pl.Series:
             return pl.Series(np.multiply(left.ids(at), width, dtype=wide) + right.ids(at))
