@@ -180,6 +180,21 @@ def test_spilling_changes_nothing(verb):
     assert_same(on_disk, answer(verb, data=LARGE, **options))
 
 
+@pytest.mark.parametrize("limit", [None, "1MB"])
+@pytest.mark.parametrize("sizes", [(255, 1), (256, 1), (257, 1), (16, 16), (1, 256), (256, 2)])
+def test_as_many_cohorts_as_a_byte_holds(sizes, limit):
+    row = pl.int_range(pl.len())
+    data = LARGE[0].with_columns(g=row % sizes[0], h=row // sizes[0] % sizes[1])
+    options = {"label": "y", "score": "s", "by": ["g", "h"], "overall": False, "at": 0.5}
+    found = ss.evaluate(data, memory_limit=limit, **options)
+    p, ranks = pl.col("y").sum(), (pl.col("s").rank() * pl.col("y")).sum()
+    expected = data.group_by("g", "h").agg(
+        roc_auc=(ranks - p * (p + 1) / 2) / (p * (pl.len() - p)),
+        tp=(pl.col("y") & (pl.col("s") >= 0.5)).sum(),
+    )
+    assert_same(found[expected.columns], expected.sort("g", "h"))
+
+
 @pytest.mark.parametrize("verb", [ss.evaluate, ss.audit])
 def test_a_policy_per_cohort_equals_its_flags_under_weights_and_from_disk(verb, tmp_path):
     data, policy, options = (

@@ -109,3 +109,20 @@ def test_curve(job):
         for (threshold, *cells), (right, *right_cells) in zip(found, expected, strict=True):
             assert turned(threshold, options) == right
             assert_counts(cells, right_cells, options)
+
+
+@pytest.mark.parametrize("prevalence", [0.1, 0.5, 0.95])
+@pytest.mark.parametrize("lowest", [-(2**63), -1, 0])
+@pytest.mark.parametrize("span", [40, 2**63 - 1, 2**63])
+def test_a_label_shares_a_word_with_its_score_only_where_both_fit(span, lowest, prevalence):
+    random, highest = np.random.default_rng(1), min(lowest + span, 2**63 - 1)
+    inner = random.integers(lowest, highest, 60).tolist()
+    scores = [lowest, highest, lowest + 1, highest - 1, *inner] * 2
+    labels = (random.random(len(scores)) < prevalence).astype(int).tolist()
+    data, ones = {"y": labels, "s": scores}, [1] * len(scores)
+    curve = ss.curve(data, label="y", score="s").select("threshold", "tp", "fp", "fn", "tn")
+    assert curve.rows() == [tuple(row) for row in exact_curve(labels, scores, ones)]
+    found = ss.evaluate(data, label="y", score="s").row(0, named=True)
+    summary = exact_summary(labels, scores, ones, ones)
+    assert found["max_f1_threshold"] == summary.pop("max_f1_threshold")
+    assert {name: found[name] for name in summary} == pytest.approx(summary, rel=1e-12)

@@ -6,6 +6,7 @@ from sklearn.metrics import roc_auc_score
 
 import scoresweep as ss
 from scoresweep.simulate import fraud_scores
+from scoresweep.slicing import ranked, subset
 from simulations.slice_findings import AMONG, PLANTED, predictions, searches
 
 COLUMNS = {"label": "y", "score": "s"}
@@ -37,6 +38,23 @@ def test_the_planted_slice_comes_alone_with_its_figures(weight, decimals):
         assert row[name] == pytest.approx(expected)
     assert row["difference_lo"] < row["difference"] < row["difference_hi"] < 0
     assert row["p_adjusted"] < 0.05
+
+
+@pytest.mark.parametrize("metric", ["roc_auc", "recall"])
+@pytest.mark.parametrize("decimals", [0, 9])
+def test_pieces_and_threads_change_no_finding(metric, decimals, monkeypatch):
+    data = weakened(pl.col("b") == 2, (pl.col("a") == 0) & (pl.col("c") == 1))
+    data = data.with_columns(pl.col("s").round(decimals))
+    options = COLUMNS | {"weight": "w", "metrics": metric, "at": 1 if metric == "recall" else None}
+    expected = ss.slices(data, among=AMONG, threads=1, **options)
+    for module in (subset, ranked):
+        monkeypatch.setattr(module, "ROWS_PER_CHUNK", 999)
+    found = ss.slices(data.reverse(), among=AMONG, threads=3, **options)
+    assert len(found) == 2
+    assert_frame_equal(found, expected, rel_tol=1e-12)
+    for predicate, value in found["slice", "value"].rows():
+        alone = ss.evaluate(data, where=predicate, **options)[metric].item()
+        assert value == pytest.approx(alone, rel=1e-12)
 
 
 def test_one_weak_value_is_not_reported_again_in_pairs():

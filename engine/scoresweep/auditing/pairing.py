@@ -10,8 +10,8 @@ import polars as pl
 from scoresweep.decisions.rules import as_text, cohort_texts
 from scoresweep.errors import InputError, suggestion
 from scoresweep.executors.dataset import Dataset
+from scoresweep.kernels.accumulating import accumulate
 from scoresweep.kernels.compiling import Array
-from scoresweep.kernels.steps import accumulate
 from scoresweep.options import Grouping
 
 EVERYONE_ELSE = "everyone else"

@@ -65,7 +65,6 @@ class Budget:
         keys = [
             dtype for alias, dtype in types.items() if alias not in (LABEL, WEIGHT, COUNT, AMOUNT)
         ]
-        self._has_keys = bool(keys)
         self._one_score = max(widths) + 1 + 4 * bool(keys) + 8 * sum(carried)
         self._swept = 8 * (1 + sum(carried))
 
@@ -104,8 +103,7 @@ class Budget:
 
     def is_small(self, rows: int) -> bool:
         """Whether the job fits any machine, even if each row is a cohort."""
-        per_row = self.per_row + _PER_COHORT * self._has_keys
-        return self._given is None and rows * per_row < _FITS_ANY_MACHINE
+        return self._given is None and rows * (self.per_row + _PER_COHORT) < _FITS_ANY_MACHINE
 
     def threads(self, wanted: int) -> int:
         return max(1, int(min(wanted, 0.5 * self.room / self._per_thread)))

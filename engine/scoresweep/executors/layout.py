@@ -150,7 +150,9 @@ class Layout:
         offsets = np.empty(len(pivots) + 1, np.int64)
         keys, sums = np.empty(room, np.uint64), np.empty((self.channels.size, room, 2))
         payload = (a if kept else None for a, kept in zip(buffers[1:], self.carried, strict=True))
-        scratch = _scratch(int(pivots.max()), self.channels)
+        most_pivots, most_rows = int(pivots.max()), int((bounds[2::2] - bounds[:-1:2]).max())
+        most_sorted = min(most_rows, steps.ROWS_PER_PIVOT_TO_SORT * most_pivots)
+        scratch = _scratch(most_pivots, most_sorted, self.channels)
         steps.find_steps(
             buffers[0], *payload, bounds, self.every_score, scratch, offsets, keys, sums, step_of
         )
@@ -159,13 +161,13 @@ class Layout:
         return Steps(self.channels, cohort, offsets, keys[:found], sums[:, :found], *around)
 
 
-def _scratch(pivots: int, channels: Channels) -> tuple[Array, ...]:
-    """The working arrays of `find_steps`, for segments of up to so many pivots."""
+def _scratch(pivots: int, sorted_keys: int, channels: Channels) -> tuple[Array, ...]:
+    """The working arrays of `find_steps`, for segments of up to so many pivots and sorted keys."""
     return (
-        np.empty(pivots + 2, np.uint64),
-        np.empty(pivots, np.uint64),
+        np.empty(sorted_keys + 2, np.uint64),
+        np.empty(sorted_keys, np.uint64),
         np.empty(steps.MOST_BUCKETS_PER_PIVOT * pivots + locating.PADDING, np.uint32),
-        np.empty(2 * (pivots // sorting.CROWDED) + 2, np.int64),
+        np.empty(2 * (sorted_keys // sorting.CROWDED) + 2, np.int64),
         np.empty((3, locating.TILE), np.uint32),
         np.empty((4 * pivots + 4) * channels.cells, channels.cell_type),
     )

@@ -7,8 +7,8 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from scoresweep.executors.rows import Channels
+from scoresweep.kernels.accumulating import accumulate, accumulate_counts
 from scoresweep.kernels.compiling import Array
-from scoresweep.kernels.steps import accumulate
 
 Part = TypeVar("Part")
 
@@ -38,9 +38,15 @@ class Steps:
     def confusion(self, channel: int = 0, dtype: type = np.float64) -> dict[str, Array]:
         """`tp`, `fp`, `fn` and `tn` with each step as the lowest one flagged."""
         counts: Array = np.empty((4, len(self.key)), dtype)
-        for label, (flagged, passed) in enumerate([counts[1::2], counts[0::2]]):
-            own, above, below = (a[channel, :, label] for a in (self.sums, self.above, self.below))
-            accumulate(own, self.offsets, above.copy(), below.copy(), flagged, passed)
+        if dtype is np.int64:
+            around = (np.ascontiguousarray(a[channel]) for a in (self.above, self.totals))
+            accumulate_counts(self.sums[channel], self.offsets, *around, counts)
+        else:
+            for label, (flagged, passed) in enumerate([counts[1::2], counts[0::2]]):
+                own, above, below = (
+                    a[channel, :, label] for a in (self.sums, self.above, self.below)
+                )
+                accumulate(own, self.offsets, above.copy(), below.copy(), flagged, passed)
         return dict(zip(("tp", "fp", "fn", "tn"), counts, strict=True))
 
 

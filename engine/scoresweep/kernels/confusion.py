@@ -3,7 +3,10 @@
 from scoresweep.kernels.compiling import Array, U, inline, kernel
 from scoresweep.kernels.keys import key_of
 from scoresweep.kernels.locating import bisect
+from scoresweep.kernels.prefetching import ROWS_AHEAD, prefetch
 from scoresweep.kernels.sums import add_row
+
+_FEW_LIMITS = 256  # up to here, comparing with each beats a search that mispredicts
 
 
 @inline
@@ -19,6 +22,16 @@ def _count_two_bands(scores: Array, labels: Array, limit: int, cells: Array) -> 
     cells[1] += positives - missed
     cells[2] += passed - missed
     cells[3] += missed
+
+
+@inline
+def _count_below(limits: Array, key: int) -> int:
+    if len(limits) > _FEW_LIMITS:
+        return bisect(limits, key, 0, len(limits))
+    below = U(0)
+    for at in range(len(limits)):
+        below += U(limits[at] < key)
+    return below
 
 
 @kernel
@@ -41,8 +54,9 @@ def count_bands(
         _count_two_bands(scores, labels, limits[0, 0], cells)
         return
     for i in range(len(scores)):
+        prefetch(scores, U(i + ROWS_AHEAD))
         cohort, key = U(0 if cohorts is None else cohorts[i]), key_of(scores[i])
         own = limits[min(cohort, last_row)]
-        band = U(own[0] < key) if width == 1 else bisect(own, key, 0, width)
+        band = U(own[0] < key) if width == 1 else _count_below(own, key)
         slot = (cohort * (width + U(1)) + band) * U(2) + U(labels[i])
         add_row(cells, slot, i, weight, count, amount)

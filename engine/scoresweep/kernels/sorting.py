@@ -3,6 +3,7 @@
 from scoresweep.kernels.compiling import Array, U, inline
 
 CROWDED = 24  # a bucket with more keys than this is split again
+_EXCHANGE_PASSES = 8
 _IN_CACHE = 1 << 16
 _BUCKETS_OUT_OF_CACHE = 1 << 10
 
@@ -17,11 +18,11 @@ def shift_for(span: int, buckets: int) -> int:
 
 
 @inline
-def sort_distinct(keys: Array, out: Array, spare: Array, starts: Array, stack: Array) -> int:
-    """Write the distinct keys to `out` in rising order, and return how many there are.
+def sort_keys(keys: Array, out: Array, spare: Array, starts: Array, stack: Array) -> None:
+    """Write the keys to `out` in rising order.
 
     A counting sort into about one bucket a key leaves little for insertion to repair. Splitting
-    a crowded bucket settles at least five more of the 64 bits, so the worst case is linear.
+    a crowded bucket settles at least three more of the 64 bits, so the worst case is linear.
     """
     n = len(keys)
     if n > CROWDED:
@@ -32,12 +33,11 @@ def sort_distinct(keys: Array, out: Array, spare: Array, starts: Array, stack: A
             for i in range(size):
                 spare[U(i)] = out[U(first + i)]
             depth = _spread(spare[:size], out, first, starts, stack, depth)
-        for _ in range(2):  # branchless passes first: mispredictions are the cost of insertion
-            carried = out[0]
-            for i in range(1, n):
-                key = out[U(i)]
-                out[U(i - 1)], carried = min(carried, key), max(carried, key)
-            out[n - 1] = carried
+        for turn in range(_EXCHANGE_PASSES):  # vectorised, where insertion would mispredict
+            pairs = out[turn & 1 : n]
+            for i in range(len(pairs) // 2):
+                one, other = pairs[U(2 * i)], pairs[U(2 * i + 1)]
+                pairs[U(2 * i)], pairs[U(2 * i + 1)] = min(one, other), max(one, other)
     else:
         for i in range(n):
             out[U(i)] = keys[U(i)]
@@ -48,10 +48,15 @@ def sort_distinct(keys: Array, out: Array, spare: Array, starts: Array, stack: A
                 out[U(j)] = out[U(j - 1)]
                 j -= 1
             out[U(j)] = key
-    distinct, previous = min(n, 1), out[0]
+
+
+@inline
+def drop_repeats(keys: Array, n: int) -> int:
+    """Leave each of the first `n` sorted keys once, and return how many there are."""
+    distinct, previous = min(n, 1), keys[0]
     for i in range(1, n):
-        key = out[U(i)]
-        out[U(distinct)] = key
+        key = keys[U(i)]
+        keys[U(distinct)] = key
         distinct += key != previous
         previous = key
     return distinct
@@ -68,7 +73,7 @@ def _spread(keys: Array, out: Array, first: int, starts: Array, stack: Array, de
         for i in range(n):
             out[U(first + i)] = low
         return depth
-    shift = shift_for(high - low, 2 * n if n <= _IN_CACHE else _BUCKETS_OUT_OF_CACHE)
+    shift = shift_for(high - low, n if n <= _IN_CACHE else _BUCKETS_OUT_OF_CACHE)
     buckets = ((high - low) >> shift) + U(1)
     for bucket in range(buckets):
         starts[bucket] = 0

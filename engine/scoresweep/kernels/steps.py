@@ -4,16 +4,23 @@ Only the pivots are sorted, as bare keys. Every row is then looked up among them
 step it falls on, so no payload is ever sorted. With all keys as pivots there is a step for every
 distinct score. With only the positives as pivots, each run of negatives between them is a single
 step, which changes no ranking metric and spares sorting the common class.
+
+Where most rows are pivots and none has a payload, it is quicker to sort all keys, each with its
+label in the lowest bit, and to read the steps off in order.
 """
+
+import numpy as np
 
 from scoresweep.kernels.compiling import Array, U, inline, kernel
 from scoresweep.kernels.keys import LAST_KEY
 from scoresweep.kernels.locating import TILE, Grid, bisect, bucket_of, index_pivots
 from scoresweep.kernels.prefetching import prefetch
-from scoresweep.kernels.sorting import sort_distinct
-from scoresweep.kernels.sums import add_row, cell_count, channel_count, settled, two_sum
+from scoresweep.kernels.sorting import drop_repeats, sort_keys
+from scoresweep.kernels.sums import add_row, cell_count, channel_count, settled
 
 MOST_BUCKETS_PER_PIVOT = 16
+ROWS_PER_PIVOT_TO_SORT = 3  # a segment with no more than this is sorted whole
+_FEW_ROWS = 32
 
 
 @inline
@@ -50,6 +57,39 @@ def _find_places(keys: Array, pivots: Array, grid: Grid, table: Array, tiles: Ar
         places[i] = _place(key, pivots, at)
 
 
+@inline
+def _pack_labels(keys: Array, negatives: int) -> tuple[bool, int]:
+    """Count keys from the lowest, with a last bit set for negatives, unless 64 bits are too few."""
+    low = high = keys[0]
+    for i in range(len(keys)):
+        low, high = min(low, keys[i]), max(high, keys[i])
+    fits = (high - low) >> U(63) == 0
+    for i in range(len(keys) if fits else 0):
+        keys[i] = (keys[i] - low) * U(2) + U(i < negatives)
+    return fits, low
+
+
+@inline
+def _read_off(
+    packed: Array, low: int, every_score: bool, ends: Array, keys: Array, sums: Array
+) -> int:
+    """Write the steps of sorted keys from `_pack_labels`, and return how many there are."""
+    last, previous, negatives, stands_alone = U(0), packed[0] >> U(1), U(0), ~packed[0] & U(1)
+    for i in range(len(packed)):
+        key, is_positive = packed[i] >> U(1), ~packed[i] & U(1)
+        # In a tie the positives come first, so its first row tells whether it has any.
+        last += U(key != previous) & (U(every_score) | is_positive | stands_alone)
+        stands_alone = is_positive | (stands_alone & U(key == previous))
+        previous, negatives = key, negatives + (packed[i] & U(1))
+        ends[last] = U(i + 1) << U(32) | negatives
+    before = U(0)
+    for step in range(last + U(1)):
+        own, before = ends[step] - before, ends[step]
+        keys[step] = (packed[(before >> U(32)) - U(1)] >> U(1)) + low
+        sums[step, 0], sums[step, 1] = np.uint32(own), np.uint32(own >> U(32)) - np.uint32(own)
+    return int(np.int64(last)) + 1
+
+
 @kernel
 def find_steps(
     keys: Array,
@@ -67,12 +107,24 @@ def find_steps(
     """Write the steps of the segments whose slots lie between `bounds`, highest score first."""
     pivots, spare, table, stack, tiles, cells = scratch
     places = tiles[0]
+    is_bare = weight is None and count is None and amount is None and step_of is None
     step = offsets[0] = 0
     grid = (U(0), U(0), U(0), U(0), U(0))
     for segment in range(len(offsets) - 1):
         first, end = bounds[2 * segment], bounds[2 * segment + 2]
         chosen = keys[first if every_score else bounds[2 * segment + 1] : end]
-        n = sort_distinct(chosen, pivots, spare, table, stack)
+        is_whole, low = False, U(0)
+        if is_bare and _FEW_ROWS < end - first <= min(
+            ROWS_PER_PIVOT_TO_SORT * len(chosen), 1 << 31
+        ):
+            is_whole, low = _pack_labels(keys[first:end], bounds[2 * segment + 1] - first)
+        sort_keys(keys[first:end] if is_whole else chosen, pivots, spare, table, stack)
+        if is_whole:
+            room = step_keys[step:], sums[0, step:]
+            step += _read_off(pivots[: end - first], low, every_score, spare, *room)
+            offsets[segment + 1] = step
+            continue
+        n = drop_repeats(pivots, len(chosen))
         pivots[n] = pivots[n + 1] = LAST_KEY
         if n > 2:
             buckets = min(max((end - first) // 2, 3 * n), MOST_BUCKETS_PER_PIVOT * n)
@@ -107,22 +159,3 @@ def find_steps(
             for i in range(first, end):
                 step_of[U(i)] = table[U(step_of[U(i)])]
         offsets[segment + 1] = step
-
-
-@kernel
-def accumulate(
-    sums: Array, offsets: Array, above: Array, below: Array, flagged: Array, passed: Array
-) -> None:
-    """For one channel of one class: its sum at or above each step, and its sum below.
-
-    Both are summed outward from their own end. A difference from the total could be negative.
-    """
-    for segment in range(len(offsets) - 1):
-        first, end = offsets[segment], offsets[segment + 1]
-        down, down_error, up, up_error = above[segment], 0.0, below[segment], 0.0
-        for i in range(end - first):
-            high, low = U(first + i), U(end - 1 - i)
-            down, down_error = two_sum(down, down_error, sums[high])
-            flagged[high] = down + down_error
-            passed[low] = up + up_error
-            up, up_error = two_sum(up, up_error, sums[low])
