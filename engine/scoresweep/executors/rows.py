@@ -76,7 +76,7 @@ class Rows(NamedTuple):
 
     @property
     def size(self) -> int:
-        return len(self.score)
+        return len(self.label)
 
     @property
     def channels(self) -> Channels:

@@ -14,19 +14,32 @@ WIDTH = 6
 
 @kernel
 def sum_steps(
-    steps: Array,
     labels: Array,
-    cohorts: Array,
+    sides: Array,
     weight: Array | None,
     count: Array | None,
     amount: Array | None,
-    width: int,
+    starts: Array,
+    first: int,
+    end: int,
     cells: Array,
 ) -> None:
-    """Add each row to the slot (cohort, step, label), of `width` steps for each cohort."""
-    for i in range(len(steps)):
-        place = U(cohorts[i]) * U(width) + U(steps[i])
-        add_row(cells, U(2) * place + U(labels[i]), i, weight, count, amount)
+    """Sum the steps from `first` to `end` in the slots (side, step, label). A side is 0 or 1."""
+    width = U(len(starts) - 1)
+    for step in range(U(first), U(end)):
+        start, stop = U(starts[step]), U(starts[step + U(1)])
+        if weight is None and count is None and amount is None:
+            positives = inside = both = U(0)
+            for row in range(start, stop):
+                label, side = U(labels[row]), U(sides[row])
+                positives, inside, both = positives + label, inside + side, both + (label & side)
+            at, other = U(2) * step, U(2) * (width + step)
+            cells[at], cells[at + U(1)] = stop - start + both - inside - positives, positives - both
+            cells[other], cells[other + U(1)] = inside - both, both
+        else:
+            for row in range(start, stop):
+                slot = U(2) * (U(sides[row]) * width + step) + U(labels[row])
+                add_row(cells, slot, row, weight, count, amount)
 
 
 @inline

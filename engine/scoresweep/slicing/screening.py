@@ -1,6 +1,6 @@
 """A quick look at every cell of every grouping, to pick the few that are worth a full test."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -18,8 +18,8 @@ from scoresweep.measuring.values import with_values
 from scoresweep.metrics.count_intervals import cell_sum
 from scoresweep.metrics.registry import CELLS, Asked
 from scoresweep.options import Grouping
-from scoresweep.resources import run_in_threads
-from scoresweep.slicing.cell_aucs import CellAucs, evidence_of, rest_of
+from scoresweep.resources import in_threads
+from scoresweep.slicing.cell_aucs import CellAucs, Cells, evidence_of, rest_of
 from scoresweep.slicing.ranked import Ranked
 from scoresweep.slicing.subset import Subset
 from scoresweep.statistics.auc_verdicts import auc_difference_interval
@@ -46,22 +46,19 @@ def screen(
     keep: int,
 ) -> list[Screened]:
     """Clusters are ignored here. Strength is judged by bounds at the confidence `level`."""
-    is_auc = isinstance(rows, Ranked)
-    judge = (
-        _by_auc(rows, level) if isinstance(rows, Ranked) else _by_measuring(rows, asked, at, level)
-    )
+    if isinstance(rows, Ranked):
+        judged = _by_auc(rows, groupings, level)
+    else:
+        judged = _by_measuring(rows, groupings, asked, at, level)
 
-    def best_of(grouping: Grouping) -> Screened:
-        sizes, strength, codes = judge(grouping)
+    def best_of(sizes: Array, strength: Array, codes: Array) -> Screened:
         is_small = sizes < (rows.options.min_size or 0)
         hopeful = np.flatnonzero((strength > 0) & ~is_small)
         best = hopeful[np.argsort(-strength[hopeful], kind="stable")[:keep]]
         counts = int(np.count_nonzero(sizes)), int(np.count_nonzero(sizes[is_small]))
         return Screened(*counts, strength[best], codes[best])
 
-    # Other metrics go through the engine, which has its own threads.
-    threads = rows.threads if is_auc and rows.all_rows.size > _ROWS_PER_THREAD else 1
-    return run_in_threads(best_of, groupings, threads)
+    return [best_of(*each) for each in judged]
 
 
 def strength_of(gap: Array, lo: Array, hi: Array, level: float) -> Array:
@@ -71,19 +68,23 @@ def strength_of(gap: Array, lo: Array, hi: Array, level: float) -> Array:
         return normal_quantile(np.asarray(level)) * np.abs(gap) / reach
 
 
-# Each cell's rows, strength and codes.
-Judged = tuple[Array, Array, Array]
-Judge = Callable[[Grouping], Judged]
+# For each grouping, its cells' rows, strength and codes.
+Judged = Iterator[tuple[Array, Array, Array]]
 
 
-def _by_auc(rows: Ranked, level: float) -> Judge:
+def _by_auc(rows: Ranked, groupings: list[Grouping], level: float) -> Judged:
     """Each cell against the rest, or against the other cells' mean AUC if that is lower."""
     aucs = CellAucs(rows)
-    whole = aucs.sums(aucs.cells(()))
 
-    def judge(grouping: Grouping) -> Judged:
+    def sums_of(grouping: Grouping) -> tuple[Cells, Array]:
         cells = aucs.cells(grouping)
-        sums, strength = aucs.sums(cells), np.zeros(cells.size)
+        return cells, aucs.sums(cells)
+
+    threads = rows.threads if rows.all_rows.size > _ROWS_PER_THREAD else 1
+    summed = in_threads(sums_of, [(), *groupings], threads)
+    _, whole = next(summed)
+    for cells, sums in summed:
+        strength = np.zeros(cells.size)
         testable = (sums[MASS] > 0).all(axis=0)
         with np.errstate(invalid="ignore", divide="ignore"):
             own, rest = evidence_of(sums[..., testable]), rest_of(sums[..., testable], whole)
@@ -93,12 +94,12 @@ def _by_auc(rows: Ranked, level: float) -> Judge:
         strength[testable] = np.where(gap < 0, strength_of(gap, *bounds, level), 0)
         needs_rows = rows.channels.weighted and rows.options.min_size
         sizes = cells.total(rows.all_rows.repeats) if needs_rows else sums[MASS].sum(axis=0)
-        return sizes, strength, cells.codes
-
-    return judge
+        yield sizes, strength, cells.codes
 
 
-def _by_measuring(rows: Subset, asked: Asked, at: Thresholds | None, level: float) -> Judge:
+def _by_measuring(
+    rows: Subset, groupings: list[Grouping], asked: Asked, at: Thresholds | None, level: float
+) -> Judged:
     """Each cell against all rows, scaled up for the share of them that is its own."""
     asked = replace(asked, options=replace(asked.options, cluster=None))
 
@@ -106,8 +107,7 @@ def _by_measuring(rows: Subset, asked: Asked, at: Thresholds | None, level: floa
         return with_values(gather_evidence(rows, grouping, rows.score, [asked], at), [asked])
 
     usual = floats(measured(())[asked.name])
-
-    def judge(grouping: Grouping) -> Judged:
+    for grouping in groupings:
         figures = measured(grouping)
         value = floats(figures[asked.name])
         mass = cell_sum(figures, sum(sides_of(asked) or (CELLS,), ()))
@@ -123,6 +123,4 @@ def _by_measuring(rows: Subset, asked: Asked, at: Thresholds | None, level: floa
             strength /= np.sqrt(1 - mass / mass.sum())
         is_worse = badness(asked, value) > badness(asked, usual)
         codes = rows.numbered(grouping).values.to_numpy()
-        return figures["n"].to_numpy(), np.where(is_worse, strength, 0), codes
-
-    return judge
+        yield figures["n"].to_numpy(), np.where(is_worse, strength, 0), codes
