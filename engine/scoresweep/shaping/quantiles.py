@@ -55,13 +55,14 @@ def _condensed(rows: pl.LazyFrame, bins: int) -> pl.LazyFrame:
     count = pl.col("count").sum() if "count" in rows.collect_schema() else pl.len().cast(pl.Int64)
     samples, least = [], []
     for batch in rows.select(value).collect_batches():
-        samples.append(batch.gather_every(_STRIDE).rechunk())
-        least.append(batch.min())
+        values = batch.to_series()
+        samples.append(values.gather(np.arange(0, len(values), _STRIDE)))
+        least.append(values.gather([values.arg_min() or 0]) if len(values) else values)
     if not sum(map(len, samples)):
         return rows
-    sample = pl.concat(samples)["value"].sort()
+    sample = pl.concat(samples).sort()
     pivots = sample.gather_every(len(sample) // _PIVOTS + 1)
-    pivots = pl.concat([pl.concat(least).min()["value"], pivots]).unique().sort()
+    pivots = pl.concat([pl.concat(least).sort()[:1], pivots]).unique().sort()
 
     def range_of(values: pl.Series) -> pl.Series:
         return pivots.search_sorted(values, "right") - 1
