@@ -26,6 +26,13 @@ MODELS = {
     "boosted trees with 5,000 leaves": lambda z, r: logistic(np.round(z * 600) / 600 - 3),
     "credit scores (integers)": lambda z, r: np.round(575 + 60 * z).clip(300, 850),
     "hard 0/1 predictions": lambda z, r: (z > 1.5).astype(float),
+    "a scorecard with three grades": lambda z, r: np.sign(z.round()),
+    "probabilities with five decimals": lambda z, r: logistic(z - 2).round(5),
+    "defaults for 90% of rows, and a tail": lambda z, r: np.where(
+        r.random(len(z)) < 0.9, z.round(1), z
+    ),
+    "70% zeros": lambda z, r: np.maximum(z - 0.6, 0),
+    "93% zeros": lambda z, r: np.maximum(z - 1.7, 0),
     "99% zeros": lambda z, r: np.maximum(z - 2.7, 0),
     "a tight cluster and outliers": lambda z, r: np.where(z < -4.5, -1e300, 0.5 + z * 1e-11),
 }

@@ -110,8 +110,10 @@ def default_memory_limit() -> float:
     with suppress(AttributeError, ValueError):
         free = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     with suppress(OSError, IndexError):
-        free = 1024 * int((_PROC / "meminfo").read_text().split("MemAvailable:")[1].split()[0])
-    return DEFAULT_SHARE * max(min(free, _memory_quota() - resident_memory()), 0)
+        free = 1024 * int((_PROC / "meminfo").read_bytes().split(b"MemAvailable:")[1].split()[0])
+    if _memory_quota() < math.inf:
+        free = min(free, _memory_quota() - resident_memory())
+    return DEFAULT_SHARE * max(free, 0)
 
 
 @cache

@@ -10,8 +10,7 @@ from polars.testing import assert_frame_equal
 from sklearn import metrics
 
 import scoresweep as ss
-from scoresweep.executors import layout, threads
-from scoresweep.executors.condensing import count_in_table
+from scoresweep.executors import layout
 from scoresweep.executors.loading import load
 from scoresweep.options import read_options
 
@@ -28,6 +27,8 @@ SHAPES = {
     "periodic": lambda z, r: np.arange(len(z)) % 64 + z * 1e-3,
     "cluster": lambda z, r: np.concatenate([0.5 + z[6:] * 1e-11, [0.501] * 3, [-1e300] * 3]),
     "one value": lambda z, r: np.where(r.random(len(z)) < 0.99, 0.25, z),
+    "mostly zeros": lambda z, r: np.maximum(z - 1, 0) * r.choice([-1, 1], len(z)),
+    "masses and a tail": lambda z, r: np.where(r.random(len(z)) < 0.9, z.round(1), z),
     "hard predictions": lambda z, r: (z > 1).astype(np.int64),
     "constant": lambda z, r: np.zeros(len(z), np.float32),
     "all magnitudes": lambda z, r: np.sign(z) * 10 ** r.uniform(-300, 300, len(z)),
@@ -95,17 +96,6 @@ def test_order_chunks_threads_and_waves_change_nothing(verb, shape, monkeypatch)
     monkeypatch.setattr(layout, "WAVE_BYTES", 1_000_000)
     found = verb(chunked, threads=4, **options)
     assert_frame_equal(found, expected, rel_tol=1e-12, abs_tol=0)
-
-
-@pytest.mark.parametrize("entries", [0, 64])
-def test_a_hash_table_that_overflows_loses_no_row(entries, monkeypatch):
-    frame = predictions("deciles", cohorts=9).with_columns(c=pl.col("w").ceil())
-    condenser = partial(count_in_table, entries) if entries else None
-    monkeypatch.setattr(threads, "choose_condenser", lambda sample: condenser)
-    curve = ss.curve(frame.head(40_000), label="y", score="s", by="g", count="c")
-    counted = frame.head(40_000).group_by("g", "s").agg(pl.sum("c")).sort("g", -pl.col("s"))
-    expected = counted.select(pl.col("c").cum_sum().over("g")).to_series()
-    np.testing.assert_array_equal(curve["tp"] + curve["fp"], expected)
 
 
 def test_a_million_equal_weights_add_up_without_drift():

@@ -75,7 +75,7 @@ class LabelReader:
             return None
         values = _unpacked(labels) if labels.dtype == pl.Boolean else labels.to_numpy()
         is_one = values if values.dtype == bool else values == 1
-        ones = int(np.count_nonzero(is_one))
+        ones = int(labels.sum() if is_one is values else np.count_nonzero(is_one))
         if is_one is not values and ones != np.count_nonzero(values):
             return None
         one, zero = values.dtype.type(1).item(), values.dtype.type(0).item()

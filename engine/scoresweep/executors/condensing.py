@@ -1,82 +1,132 @@
-"""Replacing heavily tied rows by counted ones, which leaves next to nothing to sort."""
+"""Replacing heavily tied rows by counted ones, which leaves little to sort.
 
-from collections.abc import Callable
+A sample says which scores are common. A poor one costs time and cannot change a result.
+"""
+
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 
+from scoresweep.executors.lanes import ROWS_PER_THREAD, lanes_of
 from scoresweep.executors.ranges import Sample
-from scoresweep.executors.rows import Rows, join_rows
-from scoresweep.kernels.compiling import Array
-from scoresweep.kernels.condensing import COUNTS, ENTRY, KEY, TAG, count_equal_rows, set_aside_two
+from scoresweep.executors.rows import ROWS_PER_CHUNK, Rows, join_rows, read_only
+from scoresweep.kernels import condensing
+from scoresweep.kernels.compiling import Array, U
+from scoresweep.kernels.condensing import CLAIM, COMMONEST, HALF, Others
 from scoresweep.kernels.keys import scores_of
 from scoresweep.kernels.locating import TILE
+from scoresweep.resources import run_in_threads
 
-MOST_DISTINCT = 1 << 16  # a table for more would leave the cache
-ROWS_PER_DISTINCT = 32  # with fewer, filling the table costs more than it saves
-MOSTLY = 0.95  # hard predictions, or scores that are nearly all zero
+LEAST_ENTRIES, MOST_ENTRIES = 1 << 12, 1 << 18  # a larger table would leave the cache
+ENTRIES_PER_SCORE = 8  # then one row in 16 finds its entry taken
+ROWS_PER_ENTRY = 4  # with fewer, filling the table costs more than it saves
+LEAST_SHARE = 0.5  # of the rows that a step must take away, to pay for copying the others
+
+# Gives counted rows, and the chunks that it has left as they were.
+Condenser = Callable[[list[Rows]], tuple[Rows, list[Rows]]]
 
 
-Condenser = Callable[[list[Rows]], list[Rows]]
+def choose_condensers(sample: Sample, cohorts: int) -> list[Condenser]:
+    """The ways to count equal rows that are worthwhile, to be applied in turn."""
+    rows, chosen = sample.rows, list[Condenser]()
+    is_bare = all(column is None for column in rows.payload)
+    if not is_bare or rows.size / sample.share > CLAIM / 2:
+        return chosen
+    pairs = sample.keys if rows.cohort is None else sample.keys * U(1_000_003) + rows.cohort
+    order = np.argsort(pairs)
+    starts = np.flatnonzero(np.append(True, np.diff(pairs[order]) != 0))
+    sizes = np.diff(starts, append=rows.size)
+    repeated = np.flatnonzero(sizes > 1)
+    repeated = repeated[np.argsort(-sizes[repeated])]
+    once, seen, sizes = len(sizes) - len(repeated), order[starts[repeated]], sizes[repeated]
+    if rows.cohort is None and sizes[:COMMONEST].sum() >= LEAST_SHARE * rows.size:
+        chosen.append(partial(count_commonest, rows.score[seen[:COMMONEST]]))
+        seen, sizes = seen[COMMONEST:], sizes[COMMONEST:]
+    if entries := _table_size(once, sizes, sample.share, cohorts):
+        chosen.append(partial(count_in_table, entries, rows.take(seen)))
+    return chosen
 
 
-def choose_condenser(sample: Sample) -> Condenser | None:
-    """A way to count equal rows, if the sample has enough of them to make that worthwhile."""
-    rows = sample.rows
-    if rows.channels.size > 1:
-        return None
-    pairs = sample.keys if rows.cohort is None else sample.keys * np.uint64(1_000_003) + rows.cohort
-    values, sizes = np.unique(pairs, return_counts=True)
-    if rows.cohort is None and rows.repeats is None:
-        commonest = np.argsort(sizes)[[-1, -min(2, len(sizes))]]
-        if sizes[list(set(commonest))].sum() >= MOSTLY * rows.size:
-            common = scores_of(values[commonest], rows.score.dtype != np.int64)
-            return partial(count_two_scores, common.astype(rows.score.dtype))
-    once, twice = np.count_nonzero(sizes == 1), np.count_nonzero(sizes == 2)
+def _table_size(once: int, repeated: Array, share: float, cohorts: int) -> int:
+    """A power of two, or 0 for no table, given how often a sample has met its values."""
+    drawn = once + int(repeated.sum())
+    most = int(min(MOST_ENTRIES, drawn / share / ROWS_PER_ENTRY))
+    if most < LEAST_ENTRIES:
+        return 0
     # Chao's estimate of the values that the sample missed.
-    distinct = len(sizes) + min(once * once / (2 * twice + 1e-9), once / sample.share)
-    few = distinct <= min(MOST_DISTINCT, rows.size / sample.share / ROWS_PER_DISTINCT)
-    if not (few or once * ROWS_PER_DISTINCT <= rows.size):
-        return None
-    room = int(min(16 * distinct + 2048, 4 * MOST_DISTINCT - 1))
-    return partial(count_in_table, 1 << room.bit_length())
+    missed = min(once * once / (2 * np.count_nonzero(repeated == 2) + 1e-9), once / share)
+    distinct, rare_share = once + len(repeated) + missed, once / drawn
+    if rare_share < 1 - LEAST_SHARE and 2 * distinct > rare_share * most:
+        distinct = 2 * len(repeated)  # the rare values are too many for their few rows
+    wanted = int(max(ENTRIES_PER_SCORE * distinct, LEAST_ENTRIES, cohorts))
+    entries = 1 << (min(wanted, most) - 1).bit_length()
+    return entries if max(2 * distinct, cohorts) <= entries else 0
 
 
-def count_two_scores(common: Array, chunks: list[Rows]) -> list[Rows]:
-    """The same rows with counts, where nearly all have one of the two `common` scores."""
-    counts, flags = np.zeros((2, 2), np.int64), np.zeros(TILE, np.uint8)
-    room = max(rows.size for rows in chunks)
-    scores, labels = np.empty(room, common.dtype), np.empty(room, np.uint8)
-    parts = []
+def condense(chunks: Sequence[Rows], condensers: Sequence[Condenser], threads: int) -> list[Rows]:
+    """The same rows, each with a count."""
+
+    def of_lane(lane: list[Rows]) -> list[Rows]:
+        counted = []
+        for condenser in condensers:
+            found, lane = condenser(lane)
+            counted.append(found)
+        ones = read_only(np.ones(max((rows.size for rows in lane), default=0), np.int64))
+        return counted + [rows._replace(repeats=ones[: rows.size]) for rows in lane]
+
+    lanes = run_in_threads(of_lane, lanes_of(chunks, MOST_ENTRIES, threads), threads)
+    condensed = [rows for lane in lanes for rows in lane]
+    is_small = sum(rows.size for rows in condensed) < ROWS_PER_THREAD
+    return [join_rows(condensed)] if is_small else condensed
+
+
+def count_commonest(common: Array, chunks: list[Rows]) -> tuple[Rows, list[Rows]]:
+    tallies, padded = np.zeros(COMMONEST, np.uint64), np.resize(common, COMMONEST)
+    others = _left_by(
+        lambda rows, left: condensing.count_commonest(*rows[:2], padded, tallies, left), chunks
+    )
+    return _counted(common, None, tallies[: len(common)]), others
+
+
+def count_in_table(entries: int, first: Rows, chunks: list[Rows]) -> tuple[Rows, list[Rows]]:
+    """The rows of `first` are not counted, but have first claim to their entries."""
+    table, scratch = np.zeros(2 * entries, np.uint64), np.zeros((3, TILE), np.uint64)
+
+    def add(unit: int, rows: Rows, left: Others) -> int:
+        return int(condensing.count_in_entries(*rows[:3], U(unit), scratch, table, left))
+
+    _left_by(partial(add, CLAIM), [first._replace(label=read_only(np.zeros_like(first.label)))])
+    others = _left_by(partial(add, 1), chunks)
+    found = np.empty((3, entries + 1), np.uint64)
+    keys, cohort, tallies = found[:, : condensing.list_entries(table, *found)]
+    scores = scores_of(keys, first.score.dtype != np.int64).astype(first.score.dtype, copy=False)
+    cohort = None if first.cohort is None else cohort.astype(first.cohort.dtype)
+    return _counted(scores, cohort, tallies), others
+
+
+def _left_by(count: Callable[[Rows, Others], int], chunks: list[Rows]) -> list[Rows]:
+    """The rows that `count` copies out. Only the part of their room that is used takes memory."""
+    if not chunks:
+        return []
+    (score, label, cohort, *_), most, used = chunks[0], sum(rows.size for rows in chunks), 0
+    scores, labels, cohorts = (
+        np.empty(most, own.dtype) for own in (score, label, label if cohort is None else cohort)
+    )
     for rows in chunks:
-        words = flags.view(np.uint64)
-        others = set_aside_two(*rows[:2], common, counts, words, flags, scores, labels)
-        ones = np.ones(others, np.int64)
-        parts.append(Rows(scores[:others].copy(), labels[:others].copy(), repeats=ones))
-    which, label = np.nonzero(counts)
-    counted = Rows(common[which], label.astype(np.uint8), repeats=counts[which, label])
-    return [join_rows([*parts, counted])]
+        used += count(rows, (scores[used:], labels[used:], cohorts[used:]))
+    left = Rows(scores[:used], labels[:used], None if cohort is None else cohorts[:used])
+    return [left.take(slice(at, at + ROWS_PER_CHUNK)) for at in range(0, used, ROWS_PER_CHUNK)]
 
 
-def count_in_table(entries: int, chunks: list[Rows]) -> list[Rows]:
-    """The same rows with counts. A table that fills up is emptied and used again."""
-    table, scratch = np.zeros((entries, ENTRY), np.uint64), np.empty((2, TILE), np.uint64)
-
-    def emptied() -> Rows:
-        used = table[np.flatnonzero(table[:, TAG] != 0)]
-        at, label = np.nonzero(used[:, COUNTS:])
-        scores = scores_of(used[at, KEY], chunks[0].score.dtype != np.int64)
-        cohort = None if chunks[0].cohort is None else used[at, TAG].astype(np.uint32) - 1
-        repeats = used[at, COUNTS + label].astype(np.int64)
-        return Rows(scores, label.astype(np.uint8), cohort, None, repeats).take(slice(None))
-
-    condensed = []
-    for rows in chunks:
-        while True:
-            taken = count_equal_rows(*rows[:3], rows.repeats, scratch, table.ravel())
-            if taken == rows.size:
-                break
-            condensed.append(emptied())
-            table[:] = 0
-            rows = rows.take(slice(taken, None))
-    return [*condensed, emptied()]
+def _counted(scores: Array, cohort: Array | None, tallies: Array) -> Rows:
+    """A row for each label that occurs with each score and cohort."""
+    positives = (tallies >> U(HALF)).view(np.int64)
+    sizes = (tallies.astype(np.uint32) - positives, positives)
+    labels = np.zeros(len(scores), np.uint8), np.ones(len(scores), np.uint8)
+    return join_rows(
+        [
+            Rows(scores, label, cohort, repeats=own).take(np.flatnonzero(own > 0))
+            for label, own in zip(labels, sizes, strict=True)
+        ]
+    )

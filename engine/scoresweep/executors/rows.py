@@ -91,7 +91,9 @@ class Rows(NamedTuple):
         return Rows(*(None if a is None else read_only(change(a)) for a in self))  # type: ignore[arg-type]
 
     def take(self, which: Array | slice) -> "Rows":
-        return self.map(lambda array: array[which])
+        if isinstance(which, slice) or which.dtype == bool:
+            return self.map(lambda array: array[which])
+        return self.map(lambda array: array.take(which))  # quicker, and without the GIL
 
 
 def read_only(array: Array) -> Array:

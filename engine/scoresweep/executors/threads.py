@@ -5,13 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from scoresweep.executors.condensing import MOST_DISTINCT, choose_condenser
-from scoresweep.executors.lanes import lanes_of
+from scoresweep.executors.condensing import choose_condensers, condense
 from scoresweep.executors.layout import Layout, Outside
 from scoresweep.executors.ranges import draw_sample, plan_ranges
 from scoresweep.executors.rows import Rows
 from scoresweep.executors.steps import Part, Ranking, Steps, Sweep
-from scoresweep.resources import in_threads, run_in_threads
+from scoresweep.resources import in_threads
 
 
 def sweep(
@@ -25,9 +24,8 @@ def sweep(
 ) -> Sweep[Part]:
     """Find the steps of every cohort's curve, and call `reduce` on each block of them."""
     sample = draw_sample(chunks)
-    if sample is not None and (condense := choose_condenser(sample)):
-        counted = run_in_threads(condense, lanes_of(chunks, MOST_DISTINCT, threads), threads)
-        chunks = [rows for lane in counted for rows in lane]
+    if sample is not None and (condensers := choose_condensers(sample, cohorts)):
+        chunks = condense(chunks, condensers, threads)
         sample = draw_sample(chunks)
     plan = plan_ranges(sample, cohorts, every_score)
     layout = Layout(chunks, plan, every_score, threads, outside)

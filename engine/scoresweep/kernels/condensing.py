@@ -1,93 +1,117 @@
-"""Counting equal rows in a hash table, for scores that take few distinct values."""
+"""Counting the rows that have common scores, and copying out the others.
 
-from scoresweep.kernels.compiling import Array, U, kernel
+A tally is one word: how many rows in its lower half, and how many positives in its upper half.
+"""
+
+from scoresweep.kernels.bits import WORD, take_lowest
+from scoresweep.kernels.compiling import Array, U, inline, kernel
 from scoresweep.kernels.keys import key_of
 from scoresweep.kernels.locating import TILE
 from scoresweep.kernels.prefetching import prefetch
 
-MOST_PROBES = 32
+HALF = 32
+CLAIM = U(1 << HALF - 1)  # more rows than a tally may hold
+COMMONEST = 4
+_ENTRIES_AHEAD = 32
 _MIX = U(0x9E37_79B9_7F4A_7C15)
-# An entry is four words, which share a cache line: a key, a tag (its cohort plus one, or 0 while
-# the entry is free), and the counts of its negatives and positives.
-KEY, TAG, COUNTS, ENTRY = 0, 1, 2, 4
+
+Others = tuple[Array, Array, Array]  # room for scores, labels and cohorts
+
+
+@inline
+def _tally_of(label: int, unit: int) -> int:
+    return U(label) << U(HALF) | U(unit)
+
+
+@inline
+def _copy(
+    scores: Array, labels: Array, cohorts: Array | None, row: int, to: Others, at: int
+) -> None:
+    to[0][at], to[1][at] = scores[row], labels[row]
+    if cohorts is not None:
+        to[2][at] = cohorts[row]
 
 
 @kernel
-def _probe(key: int, tag: int, at: int, table: Array) -> int:
-    """The entry that holds the key or now takes it, or one past the end if none is near."""
-    for _ in range(MOST_PROBES):
-        if table[at + U(TAG)] == 0:
-            table[at + U(KEY)], table[at + U(TAG)] = key, tag
-        if table[at + U(KEY)] == key and table[at + U(TAG)] == tag:
-            return at
-        at = (at + U(ENTRY)) & U(len(table) - 1)
-    return U(len(table))
+def count_commonest(
+    scores: Array, labels: Array, common: Array, tallies: Array, others: Others
+) -> int:
+    """Tally the rows of each `common` score in vector registers, and return how many are left."""
+    a, b, c, d, left = common[0], common[1], common[2], common[3], U(0)
+    for start in range(0, len(scores), WORD):
+        of_a = of_b = of_c = of_d = rest = U(0)
+        for line in range(0, WORD, 8):
+            prefetch(scores, U(start + line + TILE))
+        for i in range(min(WORD, len(scores) - start)):
+            score, one = scores[U(start + i)], _tally_of(labels[U(start + i)], 1)
+            of_a, of_b = of_a + one * U(score == a), of_b + one * U(score == b)
+            of_c, of_d = of_c + one * U(score == c), of_d + one * U(score == d)
+            rest |= U((score != a) & (score != b) & (score != c) & (score != d)) << U(i)
+        for at, tally in enumerate((of_a, of_b, of_c, of_d)):
+            tallies[at] += tally
+        while rest:
+            bit, rest = take_lowest(rest)
+            _copy(scores, labels, None, U(start) + bit, others, left)
+            left += U(1)
+    return left
+
+
+@inline
+def _home(key: int) -> int:
+    return (key ^ (key >> U(32))) * _MIX >> U(40)
 
 
 @kernel
-def count_equal_rows(
+def count_in_entries(
     scores: Array,
     labels: Array,
     cohorts: Array | None,
-    count: Array | None,
+    unit: int,
     scratch: Array,
     table: Array,
+    others: Others,
 ) -> int:
-    """Add rows to a table of 2**k entries until it is too full, and say how many were added."""
-    mask = U(len(table) - ENTRY)
-    keys, starts = scratch[0], scratch[1]
+    """Tally rows in 2**k entries of a key and a tally, and return how many rows are left.
+
+    A row has one entry to try, which the first to come keeps: its key's home, plus the number of
+    its cohort. Each row counts for `unit`, so with `CLAIM` it takes an entry and is not counted.
+    """
+    mask, left = U(len(table) // 2 - 1), U(0)
+    keys, places, pending = scratch[0], scratch[1], scratch[2]
     for start in range(0, len(scores), TILE):
         tile, tile_labels = scores[start : start + TILE], labels[start:]
         for i in range(len(tile)):
             keys[i] = key_of(tile[i])
-            mixed = keys[i] + (U(0) if cohorts is None else U(cohorts[U(start + i)]) * _MIX)
-            starts[i] = ((mixed ^ (mixed >> U(32))) * _MIX >> U(42)) & mask
+            cohort = U(0 if cohorts is None else cohorts[U(start + i)])
+            places[i] = U(2) * ((_home(keys[i]) + cohort) & mask)
+        missed = U(0)
         for i in range(len(tile)):
-            key, at = keys[i], starts[i]
             prefetch(tile, U(i + 2 * TILE))
-            tag = U(1 if cohorts is None else cohorts[U(start + i)] + 1)
-            if table[at + U(KEY)] != key or table[at + U(TAG)] != tag:
-                at = _probe(key, tag, at, table)
-                if at > mask:
-                    return start + i
-            rows = 1 if count is None else count[U(start + i)]
-            table[at + U(COUNTS) + U(tile_labels[i])] += U(rows)
-    return len(scores)
+            prefetch(table, places[U(i + _ENTRIES_AHEAD) % U(TILE)])
+            at = places[i]
+            is_own = U(table[at] == keys[i])
+            table[at + U(1)] += _tally_of(tile_labels[i], unit) & (U(0) - is_own)
+            pending[missed] = i
+            missed += U(1) - is_own
+        for i in pending[:missed]:
+            at = places[i]
+            if table[at + U(1)] == 0 or table[at] == keys[i]:
+                table[at], table[at + U(1)] = (
+                    keys[i],
+                    table[at + U(1)] + _tally_of(tile_labels[i], unit),
+                )
+            else:
+                _copy(scores, labels, cohorts, U(start) + i, others, left)
+                left += U(1)
+    return left
 
 
 @kernel
-def set_aside_two(
-    scores: Array,
-    labels: Array,
-    common: Array,
-    counts: Array,
-    words: Array,
-    is_other: Array,
-    other_scores: Array,
-    other_labels: Array,
-) -> int:
-    """Count the rows of two common scores in `counts[score, label]`, and copy out the others.
-
-    `is_other` is scratch for a tile, and `words` the same bytes read eight at a time.
-    """
-    first, second, others = common[0], common[1], U(0)
-    for start in range(0, len(scores), TILE):
-        tile, tile_labels = scores[start : start + TILE], labels[start:]
-        firsts = first_positives = seconds = second_positives = 0
-        for i in range(len(tile)):
-            is_first, is_positive = tile[i] == first, tile_labels[i] != 0
-            is_second = (tile[i] == second) & ~is_first
-            firsts, first_positives = firsts + is_first, first_positives + (is_first & is_positive)
-            seconds += is_second
-            second_positives += is_second & is_positive
-            is_other[i] = ~(is_first | is_second)
-        counts[0, 0] += firsts - first_positives
-        counts[0, 1] += first_positives
-        counts[1, 0] += seconds - second_positives
-        counts[1, 1] += second_positives
-        for word in range((len(tile) + 7) // 8 if firsts + seconds < len(tile) else 0):
-            if words[word]:
-                for i in range(8 * word, min(8 * word + 8, len(tile))):
-                    other_scores[others], other_labels[others] = tile[U(i)], tile_labels[U(i)]
-                    others += U(is_other[U(i)])
-    return others
+def list_entries(table: Array, keys: Array, cohorts: Array, tallies: Array) -> int:
+    """Copy out the entries that have counted a row, and return how many there are."""
+    mask, used = U(len(table) // 2 - 1), U(0)
+    for entry in range(mask + U(1)):
+        key, tally = table[U(2) * entry], table[U(2) * entry + U(1)] & ~CLAIM
+        keys[used], cohorts[used], tallies[used] = key, (entry - _home(key)) & mask, tally
+        used += U(tally != 0)
+    return used

@@ -8,6 +8,8 @@ import polars as pl
 from scoresweep.kernels.compiling import Array
 from scoresweep.metrics.registry import Asked, Reason
 
+_FEW_ROWS = 1000  # not worth waking the threads of polars for
+
 
 class Reasons:
     """Which rows each reason applies to. Metrics share most, so each is worked out only once.
@@ -26,7 +28,8 @@ class Reasons:
             f"_reason_{at}": reason.applies(each.counts())
             for at, (each, reason) in enumerate(distinct.values())
         }
-        self.figures = figures.with_columns(*beside, **tests) if beside or tests else figures
+        query = figures.with_columns if len(figures) > _FEW_ROWS else figures.with_columns_seq
+        self.figures = query(*beside, **tests) if beside or tests else figures
         self._rows = dict(zip(distinct, map(self.figures.drop_in_place, tests), strict=True))
 
     def rows(self, asked: Asked, reason: Reason, *, if_unknown: bool) -> Array:
