@@ -21,6 +21,7 @@ _BLANK = frozenset({"", "nan"})
 _NOT_KNOWN = frozenset({"na", "n/a", "#n/a", "null"})
 _ZERO, _ONE = (pl.Series([byte], dtype=pl.UInt8) for byte in (0, 1))
 MOST_CLASSES = 100_000
+_FEW_ROWS = 1000
 
 
 class Labels(NamedTuple):
@@ -82,7 +83,7 @@ class LabelReader:
         return Labels([is_one.view(np.uint8)], None, {zero: len(values) - ones, one: ones})
 
     def _read_any(self, labels: pl.Series) -> Labels:
-        values, sizes = labels.rename("value").value_counts().get_columns()
+        values, sizes = _value_counts(labels.rename("value"))
         self._refuse_too_many(len(values))
         classes = ["" if value is None else class_of(value) for value in values]
 
@@ -145,6 +146,17 @@ class LabelReader:
                 f"Label column {self.name!r} has more than {MOST_CLASSES:,} distinct values. "
                 "Are `label` and `score` the wrong way round?"
             )
+
+
+def _value_counts(labels: pl.Series) -> Sequence[pl.Series]:
+    """The values and their rows. Two comparisons are far quicker than hashing, and mostly do."""
+    if len(labels) > _FEW_ROWS and not labels.has_nulls():
+        is_first = labels == labels[:1]
+        pair = labels.gather([0, is_first.arg_min() or 0])
+        sizes = pl.Series([is_first.sum(), (labels == pair[1:]).sum()])
+        if sizes.sum() == len(labels):
+            return pair, sizes
+    return labels.value_counts().get_columns()
 
 
 def _unpacked(flags: pl.Series) -> Array:

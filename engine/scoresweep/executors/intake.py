@@ -37,7 +37,7 @@ class Intake:
         self.frame = table.rows if isinstance(table.rows, pl.DataFrame) else None
         with table.reading():
             self.schema = table.rows.collect_schema()
-            self.coded = _text_codings(self.schema, request)
+            self.coded = _text_codings(self.schema, request, self.frame is None)
             self.rows = table.rows.lazy()
             if self.coded:
                 self.rows, self.schema = (
@@ -102,10 +102,18 @@ class Intake:
     def _sliced(self, frame: pl.DataFrame) -> list[Chunk] | None:
         if not self.is_small and len(frame) > self.budget.most_rows(self.threads):
             return None
-        frame = self.rows.collect() if self.coded else frame
         if len(frame) >= 2 * ROWS_PER_THREAD and not self.options.per:
             self.cleaner.defer_nan_checks(frame)
-        return run_in_threads(self.cleaner.clean, _slices(frame, self.threads), self.threads)
+        return run_in_threads(
+            lambda piece: self.cleaner.clean(self._coded(piece)),
+            _slices(frame, self.threads),
+            self.threads,
+        )
+
+    def _coded(self, piece: pl.DataFrame) -> pl.DataFrame:
+        if not self.coded:
+            return piece
+        return pl.DataFrame([own.cast(self.coded.get(own.name, own.dtype)) for own in piece])
 
     def _scanned(self) -> list[Chunk] | None:
         """All chunks, or None as soon as it is clear that they will not fit."""
@@ -202,7 +210,7 @@ class Intake:
             if self.frame is None:
                 batches = self.rows.collect_batches(chunk_size=size)
             else:
-                batches = (piece.cast(self.coded) for piece in self.frame.iter_slices(size))
+                batches = map(self._coded, self.frame.iter_slices(size))
             for batch in batches:
                 expected = self.expected_rows() if seen else None
                 seen += len(batch)
@@ -210,14 +218,14 @@ class Intake:
                 yield batch
 
 
-def _text_codings(schema: pl.Schema, request: Request) -> dict[Any, pl.DataType]:
-    """Text labels and cohorts as categories, which take a quarter of the memory."""
+def _text_codings(schema: pl.Schema, request: Request, is_scanned: bool) -> dict[Any, pl.DataType]:
+    """Text cohorts and scanned text labels as categories, which take a quarter of the memory."""
     keys = {alias: c.name for alias, c in request.items() if alias == key_alias(c.name)}
     for alias, name in keys.items():
         check_groupable(name, schema[alias])
     return {
         alias: pl.Categorical(pl.Categories.random())
-        for alias in (LABEL, *keys)
+        for alias in [LABEL] * is_scanned + list(keys)
         if schema[alias] == pl.String
     }
 

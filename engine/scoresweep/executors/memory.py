@@ -78,7 +78,7 @@ class MemoryDataset(Dataset):
         dropped = np.zeros(self.cohort_count(grouping), np.int64)
         for rows, unusable in self._all_rows(grouping, score):
             if unusable is not None:
-                count_rows(rows.take(unusable), dropped)
+                count_rows(rows.take(np.flatnonzero(unusable)), dropped)
         return dropped
 
     def on_shared_rows(self) -> Dataset:
@@ -92,10 +92,13 @@ class MemoryDataset(Dataset):
         return view
 
     def _usable_rows(self, grouping: Grouping, score: str) -> list[Rows]:
-        return [
-            rows.take(slice(None) if unusable is None else ~unusable)
-            for rows, unusable in self._all_rows(grouping, score)
-        ]
+        def usable(chunk: tuple[Rows, Array | None]) -> Rows:
+            rows, unusable = chunk
+            return rows.take(slice(None) if unusable is None else np.flatnonzero(~unusable))
+
+        chunks = self._all_rows(grouping, score)
+        copies = any(unusable is not None for _, unusable in chunks)
+        return run_in_threads(usable, chunks, self.threads if copies else 1)
 
     def _all_rows(self, grouping: Grouping, score: str) -> list[tuple[Rows, Array | None]]:
         at = self.options.score.index(score)

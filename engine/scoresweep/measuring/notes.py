@@ -38,7 +38,8 @@ def _worded(said: Sequence[tuple[str, str, Array]], height: int) -> pl.Series:
     """The notes, given each metric, reason and its rows. Millions of rows share a few notes."""
     kinds: list[dict[str, list[str]]] = [{}]
     kind_of = np.zeros(height, np.intp)
-    for name, why, rows in said:
+    for name, why, applies in said:
+        rows = np.flatnonzero(applies)
         before = kind_of[rows]
         occurs = np.bincount(before) > 0
         kind_of[rows] = (len(kinds) - 1 + np.cumsum(occurs))[before]
