@@ -282,9 +282,18 @@ def test_an_option_that_cannot_be_honoured_is_refused_by_name(verb, option, valu
 
 
 @pytest.mark.parametrize("option", [{"costs": {"fp": 1}}, {"amount": "w"}, {"unit": "e"}])
-def test_an_input_that_no_metric_reads_is_pointed_out(option, caplog):
-    answer("evaluate", **option)
+@pytest.mark.parametrize("verb", ["evaluate", "curve", "compare", "audit", "slices"])
+def test_an_input_that_no_metric_reads_is_pointed_out(verb, option, caplog):
+    answer(verb, **option)
     assert f"No metric reads `{next(iter(option))}`" in caplog.text
+
+
+def test_costs_are_unread_only_where_choose_has_another_objective(caplog):
+    options = {"label": "y", "score": "s", "costs": {"fp": 1, "fn": "amount"}, "amount": "w"}
+    ss.choose(SMALL[0], **options)
+    assert "No metric reads" not in caplog.text
+    ss.choose(SMALL[0], maximize="f1", **options)
+    assert "No metric reads `costs`" in caplog.text
 
 
 @pytest.mark.parametrize("rule", ["count", "order, chunks, threads", "weight 0", "missing", "per"])

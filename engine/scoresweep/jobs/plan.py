@@ -21,7 +21,8 @@ from scoresweep.measuring.thresholds import Fixed, Thresholds
 from scoresweep.metrics.registry import Asked
 from scoresweep.options import Keywords, Names, Options, read_options
 from scoresweep.resources import read_memory_limit
-from scoresweep.verbs.evaluate import ask_to_evaluate, evaluate, read_thresholds
+from scoresweep.verbs.arguments import read_thresholds
+from scoresweep.verbs.evaluate import ask_to_evaluate, evaluate
 
 DRIFT, GATE = "drift", "gate"
 _SHARED = get_type_hints(Keywords)

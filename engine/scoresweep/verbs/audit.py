@@ -23,9 +23,9 @@ from scoresweep.measuring.measure import measure
 from scoresweep.measuring.results import for_each_cohort, withhold
 from scoresweep.metrics.calibration.probabilities import probabilities
 from scoresweep.metrics.registry import CELLS
-from scoresweep.options import Grouping, Keywords, Names, Options, read_options
+from scoresweep.options import Grouping, Keywords, Names, Options
 from scoresweep.progress import log
-from scoresweep.verbs.evaluate import read_thresholds
+from scoresweep.verbs.arguments import read_with_thresholds, warn_of_unread
 
 _CONCLUDED = ("p_adjusted", "verdict", "flagged", "worst_cohort")
 _WORKINGS = ("_exceeds", "_cleared", "_is_worse", "_repeat", "_is_reference")
@@ -66,12 +66,11 @@ def run_audit(
 ) -> tuple[pl.DataFrame, AuditPlan]:
     """The table of `audit`, with the plan that `summarize_audit` needs."""
     own = {key: keywords.pop(key, None) for key in ("metrics", "reference", "tolerance", "within")}
-    options = read_options(keywords)
-    thresholds = read_thresholds(at, policy)
-    options = thresholds.adopt(options, keywords) if thresholds else options
+    options, thresholds = read_with_thresholds(keywords, at, policy)
     if options.interval == "bootstrap":
         raise InputError("An audit's intervals come from formulas. Leave `interval` out.")
     plan = plan_audit(options, at=thresholds, **own)
+    warn_of_unread(plan.asked, options)
     with load(data, options, plan.columns, needs_rows=options.cluster and "`cluster`") as dataset:
         return audit_dataset(dataset, plan, options), plan
 

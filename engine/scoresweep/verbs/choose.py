@@ -29,6 +29,7 @@ from scoresweep.options import OVERALL, Grouping, Keywords, Names, Options, read
 from scoresweep.output.destinations import check_destination
 from scoresweep.output.files import FilePath
 from scoresweep.progress import log
+from scoresweep.verbs.arguments import warn_of_unread
 from scoresweep.verbs.evaluate import ask_to_evaluate, presented
 
 VALIDATION, TEST = "validation", "test"
@@ -108,6 +109,7 @@ def make_choice(
     plan = plan_choice(options, **own)
     asked = ask_to_choose(metrics, plan, options)
     require_one_trial(plan, test)
+    warn_of_unread(asked, options)
     if save is not None:
         check_destination(save, [data, test, options.labels])
 

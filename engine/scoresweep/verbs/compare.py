@@ -24,7 +24,7 @@ from scoresweep.measuring.thresholds import Fixed, Thresholds
 from scoresweep.metrics.registry import Asked, ask_all
 from scoresweep.options import Grouping, Keywords, Names, Options, read_options
 from scoresweep.statistics.multiplicity import holm
-from scoresweep.verbs.evaluate import read_thresholds
+from scoresweep.verbs.arguments import read_thresholds, warn_of_unread
 
 DEFAULTS = ("roc_auc",)
 THRESHOLD_DEFAULTS = ("recall", "fpr", "precision")
@@ -71,6 +71,7 @@ def compare(
         rivals = replace(options, score=options.score or tuple(at.rules))
         options, columns = at.adopt(rivals, keywords), at.columns
     plan = plan_comparison(options, metrics=metrics, at=at, margin=margin)
+    warn_of_unread(plan.asked, options)
     with load(data, options, columns, needs_rows="A paired test") as dataset:
         return compare_dataset(dataset, plan, options)
 

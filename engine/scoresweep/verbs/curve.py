@@ -19,6 +19,7 @@ from scoresweep.measuring.curves import cohort_of_steps, curve_rows
 from scoresweep.measuring.results import report_withheld, require_groupings, scored, with_keys
 from scoresweep.metrics.registry import CELLS, Asked, ask_all
 from scoresweep.options import Grouping, Keywords, Names, Options, read_options
+from scoresweep.verbs.arguments import warn_of_unread
 
 DEFAULT_METRICS = ("precision", "recall", "fpr", "f1")
 
@@ -34,6 +35,7 @@ def curve(data: Any, *, metrics: Names | None = None, **keywords: Unpack[Keyword
     [(0.8, 1, 1), (0.4, 2, 1), (0.1, 2, 2)]
     """
     asked, options = read_curve_options(metrics, keywords)
+    warn_of_unread(asked, options)
     with load(data, options) as dataset:
         if is_on_spark(data, options):
             return _on_spark(dataset, asked, options)
@@ -56,6 +58,7 @@ def curve_batches(
     3
     """
     asked, options = read_curve_options(metrics, keywords)
+    warn_of_unread(asked, options)
     with load(data, options) as dataset:
         yield from curve_of_dataset(dataset, asked, options)
 

@@ -12,8 +12,8 @@ from scoresweep.drifting.table import drift_table, measure_parts
 from scoresweep.errors import InputError
 from scoresweep.gating.drift import with_verdicts
 from scoresweep.gating.verdicts import OnInconclusive, check_on_inconclusive
-from scoresweep.options import Keywords, read_options
-from scoresweep.verbs.evaluate import read_thresholds
+from scoresweep.options import Keywords
+from scoresweep.verbs.arguments import read_with_thresholds
 
 
 def drift(
@@ -40,8 +40,7 @@ def drift(
     >>> drift({"s": [1, 1, 1, 1]}, reference_data={"s": [1, 1, 2, 2]}, score="s")["ks"].item()
     0.5
     """
-    options, thresholds = read_options(keywords), read_thresholds(at, policy)
-    options = thresholds.adopt(options, keywords) if thresholds else options
+    options, thresholds = read_with_thresholds(keywords, at, policy)
     reference = Reference(
         reference_data, reference_where, reference_table, reference_query, reference_version
     )

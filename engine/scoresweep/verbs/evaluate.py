@@ -1,24 +1,21 @@
 """How good is each model, overall and per cohort?"""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Unpack
 
 import polars as pl
 
 from scoresweep.columns.labels import is_multiclass
 from scoresweep.columns.scale import as_shared_type, shared_type
-from scoresweep.errors import InputError
 from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.loading import load
 from scoresweep.measuring.averages import SUPPORT, class_averages
-from scoresweep.measuring.clusters import rests_on_units
 from scoresweep.measuring.measure import measure, require_threshold
 from scoresweep.measuring.results import for_each_cohort, require_groupings, withhold
-from scoresweep.measuring.thresholds import Fixed, Thresholds
+from scoresweep.measuring.thresholds import Thresholds
 from scoresweep.metrics.registry import CELLS, Asked, ask_all
-from scoresweep.options import Grouping, Keywords, Names, Options, read_options
-from scoresweep.progress import log
-from scoresweep.resampling.replicates import reads_amounts
+from scoresweep.options import Grouping, Keywords, Names, Options
+from scoresweep.verbs.arguments import read_with_thresholds, warn_of_unread
 
 RANKING_DEFAULTS = ("prevalence", "roc_auc", "roc_auc_se", "average_precision", "ks", "max_f1")
 THRESHOLD_DEFAULTS = (
@@ -44,25 +41,12 @@ def evaluate(
     >>> evaluate(data, label="y", score="s", at=0.5).select("roc_auc", "recall").row(0)
     (0.625, 0.5)
     """
-    options = read_options(keywords)
-    thresholds = read_thresholds(at, policy)
-    options = thresholds.adopt(options, keywords) if thresholds else options
+    options, thresholds = read_with_thresholds(keywords, at, policy)
     asked = ask_to_evaluate(metrics, thresholds, options)
     require_groupings(options)
     warn_of_unread(asked, options)
     with load(data, options, thresholds.columns if thresholds else ()) as dataset:
         return evaluate_dataset(dataset, asked, thresholds, options)
-
-
-def read_thresholds(at: Any, policy: Any) -> Thresholds | None:
-    """The thresholds that `at` or `policy` gives, if either does."""
-    if policy is None:
-        return None if at is None else Fixed.of(at)
-    if at is not None:
-        raise InputError("Pass `at` or `policy`, not both: a policy holds its own thresholds.")
-    from scoresweep.decisions.policy import load_policy
-
-    return load_policy(policy)
 
 
 def ask_to_evaluate(metrics: Names | None, at: Thresholds | None, options: Options) -> list[Asked]:
@@ -73,18 +57,6 @@ def ask_to_evaluate(metrics: Names | None, at: Thresholds | None, options: Optio
     asked = ask_all(names, options)
     require_threshold(asked, at)
     return asked
-
-
-def warn_of_unread(asked: Sequence[Asked], options: Options) -> None:
-    """Say so when an input to some metric was given, but that metric was not asked for."""
-    readers: dict[str, tuple[str, Callable[[Asked], bool]]] = {
-        "costs": ("cost", lambda each: each.name == "cost"),
-        "amount": ("amount_recall", reads_amounts),
-        "unit": ("gauc", rests_on_units),
-    }
-    for option, (metric, reads) in readers.items():
-        if getattr(options, option) is not None and not any(map(reads, asked)):
-            log.warning("No metric reads `%s`. To use it, add %s to `metrics`.", option, metric)
 
 
 def evaluate_dataset(

@@ -16,16 +16,17 @@ from scoresweep.executors.dataset import Dataset
 from scoresweep.executors.loading import load
 from scoresweep.measuring.thresholds import Fixed, Thresholds
 from scoresweep.metrics.registry import CELLS, ask_all
-from scoresweep.options import Keywords, Options, read_options
+from scoresweep.options import Keywords, Options
 from scoresweep.output.destinations import check_destination
 from scoresweep.output.files import FilePath, write_text
 from scoresweep.page.document import Results, render
 from scoresweep.page.findings import leading_model
 from scoresweep.page.gathering import Model, gather
 from scoresweep.progress import announce
+from scoresweep.verbs.arguments import read_with_thresholds
 from scoresweep.verbs.audit import audit_dataset
 from scoresweep.verbs.compare import compare_dataset, plan_comparison
-from scoresweep.verbs.evaluate import evaluate_dataset, read_thresholds
+from scoresweep.verbs.evaluate import evaluate_dataset
 
 DEFAULT_MIN_SIZE = 10
 MOST_MODELS, MOST_THRESHOLDS = 20, 20
@@ -55,10 +56,9 @@ def report(
     ...     report(data, label="y", score="s", output=f"{folder}/report.html").name
     'report.html'
     """
-    options = read_options(keywords)
     is_named = isinstance(at, Mapping) and policy is None
-    thresholds = ByModel.of(at, options.score) if is_named else read_thresholds(at, policy)
-    options = thresholds.adopt(options, keywords) if thresholds else options
+    options, thresholds = read_with_thresholds(keywords, None if is_named else at, policy)
+    thresholds = ByModel.of(at, options.score) if is_named else thresholds
     check_report(options, thresholds)
     _check_output(output, [data, options.labels, policy])
     with load(data, options, thresholds.columns if thresholds else ()) as dataset:

@@ -8,13 +8,13 @@ import polars as pl
 
 from scoresweep.executors.dataset import Dataset
 from scoresweep.measuring.results import report_withheld
-from scoresweep.options import Keywords, Names, read_options
+from scoresweep.options import Keywords, Names
 from scoresweep.progress import log
 from scoresweep.slicing.features import load_features
 from scoresweep.slicing.plan import SlicePlan, plan_slices
 from scoresweep.slicing.predicates import Feature, joined
 from scoresweep.slicing.search import Finding, Search, subset_for
-from scoresweep.verbs.evaluate import read_thresholds
+from scoresweep.verbs.arguments import read_with_thresholds, warn_of_unread
 
 _BOUNDS = ("difference_lo", "difference_hi")
 _SCHEMA = {
@@ -48,12 +48,11 @@ def slices(
     "country" = 'GB' AND "channel" = 'app'
     "country" = 'BR'
     """
-    options = read_options(keywords)
-    thresholds = read_thresholds(at, policy)
-    options = thresholds.adopt(options, keywords) if thresholds else options
+    options, thresholds = read_with_thresholds(keywords, at, policy)
     plan = plan_slices(
         options, among=among, depth=depth, limit=limit, metrics=metrics, at=thresholds
     )
+    warn_of_unread(plan.asked, options)
     dataset, features = load_features(data, plan)
     with dataset:
         table = slices_dataset(dataset, features, plan)
