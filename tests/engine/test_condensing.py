@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import scoresweep as ss
 from scoresweep.executors import condensing
 from scoresweep.executors.ranges import draw_sample
 from scoresweep.executors.rows import Rows
@@ -37,9 +38,10 @@ def tallied(chunks):
     cohorts=st.sampled_from([None, 1, 8]),
     entries=st.sampled_from([8, 64, 4096]),
     common=st.integers(0, 4),
+    counted=st.booleans(),
     seed=st.integers(0, 99),
 )
-def test_any_condensers_keep_every_row(pool, size, cohorts, entries, common, seed):
+def test_any_condensers_keep_every_row(pool, size, cohorts, entries, common, counted, seed):
     random = np.random.default_rng(seed)
     labels = random.integers(2, size=size, dtype=np.uint8)
     rows = Rows(
@@ -47,10 +49,13 @@ def test_any_condensers_keep_every_row(pool, size, cohorts, entries, common, see
         labels,
         cohorts and random.integers(cohorts, size=size, dtype=np.uint8),
     )
+    if counted:
+        rows = rows._replace(repeats=random.integers(1, 2**20, size))
     guesses = random.permutation(np.unique(pool))
     first = Rows(guesses[:3], np.ones(3, np.uint8), cohorts and np.zeros(3, np.uint8))
+    first = first._replace(repeats=np.full(3, 5) if counted else None)
     condensers = [partial(condensing.count_in_table, entries, first.take(slice(None)))]
-    if common and not cohorts:
+    if common and not (cohorts or counted):
         condensers.insert(0, partial(condensing.count_commonest, guesses[-common:].copy()))
     chunks = [rows.take(slice(0, size // 3)), rows.take(slice(size // 3, None))]
     assert tallied(condensing.condense(chunks, condensers, 2)) == tallied([rows])
@@ -79,3 +84,10 @@ def test_distinct_scores_are_left_alone():
     z = np.random.default_rng(0).standard_normal(600_000)
     sample = draw_sample([Rows(z, (z > 2).view(np.uint8))])
     assert condensing.choose_condensers(sample, 1) == []
+
+
+@pytest.mark.parametrize("count", [2**12, 2**15 - 1, 2**15, 2**17])
+def test_counts_on_either_side_of_what_a_tally_holds(count):
+    rows = 2**16
+    data = {"y": np.ones(rows, bool), "s": np.zeros(rows), "c": np.full(rows, count)}
+    assert ss.curve(data, label="y", score="s", count="c")["tp"].to_list() == [rows * count]

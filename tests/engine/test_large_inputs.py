@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 from sklearn import metrics
 
 import scoresweep as ss
-from scoresweep.executors import layout
+from scoresweep.executors import condensing, layout, threads
 from scoresweep.executors.loading import load
 from scoresweep.options import read_options
 
@@ -116,7 +116,7 @@ def test_a_million_equal_weights_add_up_without_drift():
         partial(ss.evaluate, at=0.5, metrics="recall"),
         partial(ss.evaluate, metrics="precision@top=10"),
         partial(ss.compare, score=["w", "s"]),
-        partial(ss.choose, maximize="f1"),
+        partial(ss.choose, maximize="f1", fold="g"),
         partial(ss.audit, by="g", at=0.5),
         partial(ss.slices, among="g"),
     ],
@@ -127,6 +127,27 @@ def test_no_pass_overlooks_a_nan(call, shape, wave_bytes, monkeypatch):
     frame = frame.with_columns(frame["s"].scatter([77_777, ROWS - 1], [np.nan, -np.nan]))
     with pytest.raises(ss.InputError, match="'s' is null or NaN in 2 of 300,000 rows"):
         call(frame, **{"label": "y", "score": "s"} | getattr(call, "keywords", {}))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_nan_is_named_though_a_misleading_sample_fills_a_second_wave(sign, monkeypatch):
+    monkeypatch.setattr(layout, "WAVE_BYTES", 8 * ROWS + 1)
+    condenser = partial(condensing.count_commonest, np.zeros(1))
+    monkeypatch.setattr(threads, "choose_condensers", lambda sample, cohorts: [condenser])
+    frame = predictions()
+    frame = frame.with_columns(frame["s"].scatter(5, np.copysign(np.nan, sign)))
+    with pytest.raises(ss.InputError, match="NaN in 1 of"):
+        ss.evaluate(frame, label="y", score="s")
+
+
+@pytest.mark.parametrize("dtype", [pl.UInt64, pl.Int64])
+def test_the_lowest_integer_among_negatives_of_many_cohorts(dtype):
+    lowest = pl.select(dtype.min()).item()
+    scores = pl.Series([lowest, lowest + 1] * 300 + [5], dtype=dtype)
+    frame = pl.DataFrame({"y": np.arange(601) == 600, "s": scores, "g": np.arange(601) // 2 % 300})
+    result = ss.evaluate(frame, label="y", score="s", by="g", overall=False)
+    assert result["n"].to_list() == [3] + [2] * 299
+    assert result["roc_auc"].to_list() == [1.0] + [None] * 299
 
 
 @pytest.mark.parametrize("gaps", [[np.nan] * ROWS, [None] + [np.nan] * (ROWS - 1)])

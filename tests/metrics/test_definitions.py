@@ -9,7 +9,12 @@ from polars.testing import assert_frame_equal
 
 import scoresweep as ss
 from metrics.definitions import ALL_METRICS, COSTS, DEFINITIONS, Sample, defined_value
-from scoresweep.metrics.registry import METRICS, USER_METRICS
+from scoresweep.executors.loading import load
+from scoresweep.measuring.evidence import gather_evidence
+from scoresweep.measuring.thresholds import Fixed
+from scoresweep.measuring.values import with_values
+from scoresweep.metrics.registry import METRICS, USER_METRICS, ask_all
+from scoresweep.options import read_options
 
 OPTIONS = {"label": "y", "score": "s", "amount": "amount", "unit": "unit", "costs": COSTS}
 
@@ -60,6 +65,15 @@ def test_metrics_match_their_definitions(weight):
             else:
                 assert f"{name}_lo" not in row, (name, row["g"])
         assert "undefined for these counts" not in (row["note"] or "")
+
+
+def test_values_are_null_just_where_their_expressions_are():
+    options = read_options(OPTIONS | {"by": "g"})
+    asked = ask_all(ALL_METRICS, options)
+    with load(small_cohorts(4), options) as dataset:
+        evidence = gather_evidence(dataset, ("g",), "s", asked, Fixed.of(0.6))
+    expected = evidence.with_columns(each.expression() for each in asked)
+    assert_frame_equal(with_values(evidence, asked), expected, check_exact=True)
 
 
 def test_counts_equal_repeated_rows_intervals_included():

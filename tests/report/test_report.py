@@ -194,3 +194,11 @@ def test_the_command_repeats_what_its_own_defaults_would_change():
     command = evaluate_command("a.csv", read_options(entities | late))
     assert "--per id --reduce max" in command
     assert command.endswith("--labels-encoding cp1252 --bin age=18,65")
+
+
+def test_cohorts_with_an_auc_where_all_data_has_none(tmp_path):
+    """Each entity is positive in one cohort, and so in all data."""
+    row = np.arange(400)
+    data = {"y": (row < 200) ^ (row % 2 == 0), "s": row % 7, "g": row // 200, "e": row % 200}
+    page = ss.report(data, label="y", score="s", by="g", per="e", output=tmp_path / "report.html")
+    assert "The weakest cohort" not in page.read_text(encoding="utf-8")

@@ -49,12 +49,18 @@ def test_pieces_and_threads_change_no_finding(metric, decimals, monkeypatch):
     expected = ss.slices(data, among=AMONG, threads=1, **options)
     for module in (subset, ranked):
         monkeypatch.setattr(module, "ROWS_PER_CHUNK", 999)
+    monkeypatch.setattr(ranked, "_STEPS_PER_BLOCK", 77)
     found = ss.slices(data.reverse(), among=AMONG, threads=3, **options)
     assert len(found) == 2
     assert_frame_equal(found, expected, rel_tol=1e-12)
     for predicate, value in found["slice", "value"].rows():
         alone = ss.evaluate(data, where=predicate, **options)[metric].item()
         assert value == pytest.approx(alone, rel=1e-12)
+
+
+@pytest.mark.parametrize("options", [{}, {"metrics": "recall", "at": 1}])
+def test_a_column_without_a_score_has_no_finding(options):
+    assert found_in(sample(500).with_columns(s=np.nan), missing="drop", **options) == []
 
 
 def test_one_weak_value_is_not_reported_again_in_pairs():

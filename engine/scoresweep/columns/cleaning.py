@@ -106,7 +106,8 @@ class Cleaner:
 
     def defer_nan_checks(self, frame: pl.DataFrame) -> None:
         """Leave the search for NaN to the first pass that reads the scores anyway."""
-        if self.options.missing == "error" and COUNT not in frame and UNLABELLED not in frame:
+        keeps_all_rows = self.options.missing == "error" and UNLABELLED not in frame
+        if keeps_all_rows and COUNT not in frame and not self.options.per:
             self.unchecked = {
                 name
                 for name, scale in self.scales.items()

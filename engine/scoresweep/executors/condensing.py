@@ -13,7 +13,7 @@ from scoresweep.executors.ranges import Sample
 from scoresweep.executors.rows import ROWS_PER_CHUNK, Rows, join_rows, read_only
 from scoresweep.kernels import condensing
 from scoresweep.kernels.compiling import Array, U
-from scoresweep.kernels.condensing import CLAIM, COMMONEST, HALF, Others
+from scoresweep.kernels.condensing import CLAIM, COMMONEST, HALF
 from scoresweep.kernels.keys import scores_of
 from scoresweep.kernels.locating import TILE
 from scoresweep.resources import run_in_threads
@@ -27,12 +27,15 @@ LEAST_SHARE = 0.5  # of the rows that a step must take away, to pay for copying 
 Condenser = Callable[[list[Rows]], tuple[Rows, list[Rows]]]
 
 
+def can_tally(chunks: Sequence[Rows]) -> bool:
+    """Whether rows are only counted, and stand for few enough to fit a tally."""
+    sizes = (rows.size if rows.repeats is None else int(rows.repeats.sum()) for rows in chunks)
+    return chunks[0].channels.size == 1 and sum(sizes) < CLAIM
+
+
 def choose_condensers(sample: Sample, cohorts: int) -> list[Condenser]:
     """The ways to count equal rows that are worthwhile, to be applied in turn."""
     rows, chosen = sample.rows, list[Condenser]()
-    is_bare = all(column is None for column in rows.payload)
-    if not is_bare or rows.size / sample.share > CLAIM / 2:
-        return chosen
     pairs = sample.keys if rows.cohort is None else sample.keys * U(1_000_003) + rows.cohort
     order = np.argsort(pairs)
     starts = np.flatnonzero(np.append(True, np.diff(pairs[order]) != 0))
@@ -40,7 +43,8 @@ def choose_condensers(sample: Sample, cohorts: int) -> list[Condenser]:
     repeated = np.flatnonzero(sizes > 1)
     repeated = repeated[np.argsort(-sizes[repeated])]
     once, seen, sizes = len(sizes) - len(repeated), order[starts[repeated]], sizes[repeated]
-    if rows.cohort is None and sizes[:COMMONEST].sum() >= LEAST_SHARE * rows.size:
+    is_plain = rows.cohort is None and rows.repeats is None
+    if is_plain and sizes[:COMMONEST].sum() >= LEAST_SHARE * rows.size:
         chosen.append(partial(count_commonest, rows.score[seen[:COMMONEST]]))
         seen, sizes = seen[COMMONEST:], sizes[COMMONEST:]
     if entries := _table_size(once, sizes, sample.share, cohorts):
@@ -72,8 +76,10 @@ def condense(chunks: Sequence[Rows], condensers: Sequence[Condenser], threads: i
         for condenser in condensers:
             found, lane = condenser(lane)
             counted.append(found)
-        ones = read_only(np.ones(max((rows.size for rows in lane), default=0), np.int64))
-        return counted + [rows._replace(repeats=ones[: rows.size]) for rows in lane]
+        if lane and lane[0].repeats is None:
+            ones = read_only(np.ones(max(rows.size for rows in lane), np.int64))
+            lane = [rows._replace(repeats=ones[: rows.size]) for rows in lane]
+        return counted + lane
 
     lanes = run_in_threads(of_lane, lanes_of(chunks, MOST_ENTRIES, threads), threads)
     condensed = [rows for lane in lanes for rows in lane]
@@ -93,10 +99,14 @@ def count_in_table(entries: int, first: Rows, chunks: list[Rows]) -> tuple[Rows,
     """The rows of `first` are not counted, but have first claim to their entries."""
     table, scratch = np.zeros(2 * entries, np.uint64), np.zeros((3, TILE), np.uint64)
 
-    def add(unit: int, rows: Rows, left: Others) -> int:
-        return int(condensing.count_in_entries(*rows[:3], U(unit), scratch, table, left))
+    def add(unit: int, rows: Rows, left: tuple[Array, ...]) -> int:
+        return int(
+            condensing.count_in_entries(*rows[:3], rows.repeats, U(unit), scratch, table, left)
+        )
 
-    _left_by(partial(add, CLAIM), [first._replace(label=read_only(np.zeros_like(first.label)))])
+    once = None if first.repeats is None else np.ones_like(first.repeats)
+    claims = first._replace(label=np.zeros_like(first.label), repeats=once)
+    _left_by(partial(add, CLAIM), [claims.map(read_only)])
     others = _left_by(partial(add, 1), chunks)
     found = np.empty((3, entries + 1), np.uint64)
     keys, cohort, tallies = found[:, : condensing.list_entries(table, *found)]
@@ -105,17 +115,16 @@ def count_in_table(entries: int, first: Rows, chunks: list[Rows]) -> tuple[Rows,
     return _counted(scores, cohort, tallies), others
 
 
-def _left_by(count: Callable[[Rows, Others], int], chunks: list[Rows]) -> list[Rows]:
+def _left_by(count: Callable[[Rows, tuple[Array, ...]], int], chunks: list[Rows]) -> list[Rows]:
     """The rows that `count` copies out. Only the part of their room that is used takes memory."""
     if not chunks:
         return []
-    (score, label, cohort, *_), most, used = chunks[0], sum(rows.size for rows in chunks), 0
-    scores, labels, cohorts = (
-        np.empty(most, own.dtype) for own in (score, label, label if cohort is None else cohort)
-    )
+    most, used = sum(rows.size for rows in chunks), 0
+    room = Rows._make(None if own is None else np.empty(most, own.dtype) for own in chunks[0])
     for rows in chunks:
-        used += count(rows, (scores[used:], labels[used:], cohorts[used:]))
-    left = Rows(scores[:used], labels[:used], None if cohort is None else cohorts[:used])
+        columns = (room.score, room.label, room.cohort, room.repeats)
+        used += count(rows, tuple((room.label if own is None else own)[used:] for own in columns))
+    left = room.take(slice(used))
     return [left.take(slice(at, at + ROWS_PER_CHUNK)) for at in range(0, used, ROWS_PER_CHUNK)]
 
 

@@ -53,7 +53,9 @@ class Intake:
         self.has_clusters = bool(needs_rows and options.cluster)
         self.expected_rows = cache(table.estimate_rows)
 
-    def load(self) -> Dataset:
+    def load(self, checks_late: bool) -> Dataset:
+        if checks_late and self.frame is not None and len(self.frame) >= 2 * ROWS_PER_THREAD:
+            self.cleaner.defer_nan_checks(self.frame)
         self.budget.require_least(on_disk=False)
         try:
             dataset = self._in_memory() or self._on_disk()
@@ -102,8 +104,6 @@ class Intake:
     def _sliced(self, frame: pl.DataFrame) -> list[Chunk] | None:
         if not self.is_small and len(frame) > self.budget.most_rows(self.threads):
             return None
-        if len(frame) >= 2 * ROWS_PER_THREAD and not self.options.per:
-            self.cleaner.defer_nan_checks(frame)
         return run_in_threads(
             lambda piece: self.cleaner.clean(self._coded(piece)),
             _slices(frame, self.threads),
@@ -225,7 +225,7 @@ def _text_codings(schema: pl.Schema, request: Request, is_scanned: bool) -> dict
         check_groupable(name, schema[alias])
     return {
         alias: pl.Categorical(pl.Categories.random())
-        for alias in [LABEL] * is_scanned + list(keys)
+        for alias in ((LABEL, *keys) if is_scanned else keys)
         if schema[alias] == pl.String
     }
 

@@ -50,7 +50,6 @@ class Layout:
         self.every_score, self.channels = every_score, chunks[0].channels
         self.carried = [array is not None for array in chunks[0].payload]
         self.rows = rows = sum(chunk.size for chunk in chunks)
-        self.wave_count = wave_count(chunks)
         self.threads = max(1, min(threads, rows // ROWS_PER_THREAD))
         self.plan, cohorts = plan, len(plan.first_segments) - 1
         self.cohort = np.arange(cohorts)
@@ -96,8 +95,8 @@ class Layout:
         cuts = {segments.start, *(segments.start + starts.searchsorted(marks)).tolist()}
         return [slice(*pair) for pair in pairwise(sorted(cuts | {segments.stop}))]
 
-    def waves(self) -> list[slice]:
-        return self._split(slice(0, len(self.cohort)), self.wave_count)
+    def waves(self, count: int) -> list[slice]:
+        return self._split(slice(0, len(self.cohort)), count)
 
     def blocks(self, wave: slice) -> list[slice]:
         rounds = self.rows_in(wave) // (ROWS_PER_BLOCK * self.threads) + 1
@@ -146,7 +145,8 @@ class Layout:
     ) -> Steps:
         bounds = self.bounds[2 * block.start : 2 * block.stop + 1] - self.bounds[2 * wave.start]
         pivots = bounds[2::2] - bounds[0 if self.every_score else 1 : -1 : 2]
-        room = min(2 * int(pivots.sum()) + len(pivots), self.rows_in(block)) + 1
+        # The last key of all equals the mark that ends the pivots, and so gets a step of its own.
+        room = min(2 * (int(pivots.sum()) + len(pivots)), self.rows_in(block)) + 1
         offsets = np.empty(len(pivots) + 1, np.int64)
         keys, sums = np.empty(room, np.uint64), np.empty((self.channels.size, room, 2))
         payload = (a if kept else None for a, kept in zip(buffers[1:], self.carried, strict=True))

@@ -17,12 +17,20 @@ from scoresweep.sources.table import Request, Table
 
 
 def load(
-    data: Any, options: Options, extra: Sequence[str] = (), *, needs_rows: str | None = None
+    data: Any,
+    options: Options,
+    extra: Sequence[str] = (),
+    *,
+    needs_rows: str | None = None,
+    checks_late: bool = False,
 ) -> Dataset:
     """Read and check `data`. `extra` names columns to group by besides those in `options`.
 
     `needs_rows` names work that will call `rows`, `rank` or `ids`, such as "A paired test". Data
     too large for it is then refused at once, where it would otherwise go to disk.
+
+    With `checks_late`, the first use of a score column may raise the error for a NaN in it. That
+    spares a pass, and suits a verb that gives nothing out before it has used them all.
     """
     if options.label is None and options.labels is None:
         raise InputError("Name the column that holds the outcomes with `label` (--label).")
@@ -31,7 +39,7 @@ def load(
         raise refuse_rows(subject)
     with lean_scans(options.memory_limit):
         table = open_shaped(data, request, options)
-    return load_table(table, request, options, needs_rows=needs_rows)
+    return load_table(table, request, options, needs_rows=needs_rows, checks_late=checks_late)
 
 
 def open_shaped(data: Any, request: Request, options: Options) -> Table:
@@ -52,13 +60,19 @@ def open_shaped(data: Any, request: Request, options: Options) -> Table:
 
 
 def load_table(
-    table: Table, request: Request, options: Options, *, needs_rows: str | None = None
+    table: Table,
+    request: Request,
+    options: Options,
+    *,
+    needs_rows: str | None = None,
+    checks_late: bool = False,
 ) -> Dataset:
     """Check a table that has the aliases of `request`. It goes to disk if it is too large."""
     if not isinstance(table.rows, pl.DataFrame | pl.LazyFrame):
         return load_spark(table, request, options, needs_rows)
     with lean_scans(options.memory_limit):
-        return Intake(table, request, options, needs_rows or _option_needing_rows(options)).load()
+        intake = Intake(table, request, options, needs_rows or _option_needing_rows(options))
+        return intake.load(checks_late)
 
 
 def _option_needing_rows(options: Options) -> str | None:

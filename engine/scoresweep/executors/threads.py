@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from scoresweep.executors.condensing import choose_condensers, condense
-from scoresweep.executors.layout import Layout, Outside
+from scoresweep.executors.condensing import can_tally, choose_condensers, condense
+from scoresweep.executors.layout import Layout, Outside, wave_count
 from scoresweep.executors.ranges import draw_sample, plan_ranges
 from scoresweep.executors.rows import Rows
 from scoresweep.executors.steps import Part, Ranking, Steps, Sweep
@@ -22,14 +22,21 @@ def sweep(
     threads: int,
     outside: Outside | None = None,
 ) -> Sweep[Part]:
-    """Find the steps of every cohort's curve, and call `reduce` on each block of them."""
-    sample = draw_sample(chunks)
-    if sample is not None and (condensers := choose_condensers(sample, cohorts)):
+    """Find the steps of every cohort's curve, and call `reduce` on each block of them.
+
+    There are at most `wave_count(chunks)` waves, and the first is scattered before this returns.
+    """
+    sample, most_waves = draw_sample(chunks), wave_count(chunks)
+    if (
+        sample is not None
+        and can_tally(chunks)
+        and (condensers := choose_condensers(sample, cohorts))
+    ):
         chunks = condense(chunks, condensers, threads)
         sample = draw_sample(chunks)
     plan = plan_ranges(sample, cohorts, every_score)
     layout = Layout(chunks, plan, every_score, threads, outside)
-    waves = layout.waves()
+    waves = layout.waves(min(wave_count(chunks), most_waves))
     buffers = layout.buffers(waves)
     layout.scatter(waves[0], buffers)
 
@@ -49,7 +56,7 @@ def rank(chunks: Sequence[Rows], cohorts: int, *, every_score: bool, threads: in
     """All steps at once, with the step of each row: what paired and clustered methods need."""
     plan = plan_ranges(draw_sample(chunks), cohorts, every_score)
     layout = Layout(chunks, plan, every_score, threads, None)
-    waves = layout.waves()
+    waves = layout.waves(wave_count(chunks))
     buffers = layout.buffers(waves)
     step_of, step_of_row = np.empty(len(buffers[0]), np.uint32), np.empty(layout.rows, np.uint32)
     offsets, found = np.zeros(len(layout.cohort) + 1, np.int64), []

@@ -15,7 +15,7 @@ COMMONEST = 4
 _ENTRIES_AHEAD = 32
 _MIX = U(0x9E37_79B9_7F4A_7C15)
 
-Others = tuple[Array, Array, Array]  # room for scores, labels and cohorts
+Others = tuple[Array, Array, Array, Array]  # room for scores, labels, cohorts and counts
 
 
 @inline
@@ -24,12 +24,14 @@ def _tally_of(label: int, unit: int) -> int:
 
 
 @inline
-def _copy(
-    scores: Array, labels: Array, cohorts: Array | None, row: int, to: Others, at: int
-) -> None:
-    to[0][at], to[1][at] = scores[row], labels[row]
-    if cohorts is not None:
-        to[2][at] = cohorts[row]
+def _copy(column: Array | None, row: int, room: Array, at: int) -> None:
+    if column is not None:
+        room[at] = column[row]
+
+
+@inline
+def _weighed(tally: int, count: Array | None, row: int) -> int:
+    return tally if count is None else tally * U(count[row])
 
 
 @kernel
@@ -51,7 +53,7 @@ def count_commonest(
             tallies[at] += tally
         while rest:
             bit, rest = take_lowest(rest)
-            _copy(scores, labels, None, U(start) + bit, others, left)
+            others[0][left], others[1][left] = scores[U(start) + bit], labels[U(start) + bit]
             left += U(1)
     return left
 
@@ -66,6 +68,7 @@ def count_in_entries(
     scores: Array,
     labels: Array,
     cohorts: Array | None,
+    count: Array | None,
     unit: int,
     scratch: Array,
     table: Array,
@@ -90,18 +93,19 @@ def count_in_entries(
             prefetch(table, places[U(i + _ENTRIES_AHEAD) % U(TILE)])
             at = places[i]
             is_own = U(table[at] == keys[i])
-            table[at + U(1)] += _tally_of(tile_labels[i], unit) & (U(0) - is_own)
+            tally = _weighed(_tally_of(tile_labels[i], unit), count, U(start + i))
+            table[at + U(1)] += tally & (U(0) - is_own)
             pending[missed] = i
             missed += U(1) - is_own
         for i in pending[:missed]:
             at = places[i]
             if table[at + U(1)] == 0 or table[at] == keys[i]:
-                table[at], table[at + U(1)] = (
-                    keys[i],
-                    table[at + U(1)] + _tally_of(tile_labels[i], unit),
-                )
+                table[at] = keys[i]
+                table[at + U(1)] += _weighed(_tally_of(tile_labels[i], unit), count, U(start) + i)
             else:
-                _copy(scores, labels, cohorts, U(start) + i, others, left)
+                others[0][left], others[1][left] = tile[i], tile_labels[i]
+                _copy(cohorts, U(start) + i, others[2], left)
+                _copy(count, U(start) + i, others[3], left)
                 left += U(1)
     return left
 

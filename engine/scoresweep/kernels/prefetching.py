@@ -19,9 +19,9 @@ def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(array)(context, builder, arguments[0]).data
         address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
-        for_writing, kept_close, is_data = (cgutils.int32_t(flag) for flag in (0, 3, 1))
+        for_reading, kept_close, is_data = (cgutils.int32_t(flag) for flag in (0, 3, 1))
         shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
         hint = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], shape)
-        builder.call(hint, [address, for_writing, kept_close, is_data])
+        builder.call(hint, [address, for_reading, kept_close, is_data])
 
     return types.void(array, types.uint64), generate

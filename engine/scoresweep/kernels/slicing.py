@@ -20,13 +20,11 @@ def sum_steps(
     count: Array | None,
     amount: Array | None,
     starts: Array,
-    first: int,
-    end: int,
     cells: Array,
 ) -> None:
-    """Sum the steps from `first` to `end` in the slots (side, step, label). A side is 0 or 1."""
+    """Sum the rows between `starts` in the slots (side, step, label). A side is 0 or 1."""
     width = U(len(starts) - 1)
-    for step in range(U(first), U(end)):
+    for step in range(width):
         start, stop = U(starts[step]), U(starts[step + U(1)])
         if weight is None and count is None and amount is None:
             positives = inside = both = U(0)

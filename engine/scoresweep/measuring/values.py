@@ -38,7 +38,7 @@ class Reasons:
 
 
 def with_values(evidence: pl.DataFrame, asked: Sequence[Asked]) -> pl.DataFrame:
-    """Add a column for each metric, null where it is undefined."""
+    """Add what `Asked.expression` gives for each metric, in a fraction of its time."""
     values = [each.metric.compute(each.counts()).alias(each.name) for each in asked]
     wanted = [(each, reason) for each in asked for reason in each.metric.undefined_when]
     reasons = Reasons(evidence, wanted, values)
@@ -57,4 +57,5 @@ def with_values(evidence: pl.DataFrame, asked: Sequence[Asked]) -> pl.DataFrame:
 
 
 def _identity(asked: Asked, reason: Reason) -> Hashable:
+    """A reason may read the metric's parameter and options. Hashing those would be slow."""
     return id(reason), asked.name.partition("=")[2], id(asked.options)

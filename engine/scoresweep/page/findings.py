@@ -86,10 +86,12 @@ def on_models(models: Sequence[Model], compare: pl.DataFrame | None) -> Iterator
 def on_cohorts(model: Model, cohorts: Cohorts, audit: pl.DataFrame | None) -> Iterator[Finding]:
     rows = model.figures[1:].hstack(cohorts.chosen.select("grouping", "name"))
     rows = rows.filter(pl.col("roc_auc").is_not_null())
-    if len(rows) > 1:
+    overall = model.figures["roc_auc"][0]
+    # Under `per`, cohorts can have an AUC where all data has none.
+    if len(rows) > 1 and overall is not None:
         # By the upper bound, so that a tiny cohort does not win on noise.
         rows = rows.sort(pl.coalesce("roc_auc_hi", "roc_auc"), maintain_order=True)
-        row, overall = rows.row(0, named=True), model.figures["roc_auc"][0]
+        row = rows.row(0, named=True)
         is_clear = row["roc_auc_most"] is not None and row["roc_auc_most"] < overall
         is_doubtful = row["roc_auc_most"] is not None and not is_clear
         yield Finding(

@@ -1,7 +1,8 @@
 """A subset in the order of its scores. Every grouping shares that, so no AUC needs a sort."""
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise
+from functools import partial
+from itertools import chain, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -14,16 +15,20 @@ from scoresweep.executors.rows import ROWS_PER_CHUNK, Rows, read_only
 from scoresweep.executors.steps import Part, Steps, Sweep
 from scoresweep.kernels.compiling import Array
 from scoresweep.kernels.ordering import count_piles, deal_to_piles
+from scoresweep.kernels.partition import surround
 from scoresweep.kernels.slicing import sum_steps
 from scoresweep.options import Grouping
-from scoresweep.resources import run_in_threads
+from scoresweep.resources import in_threads, run_in_threads
 from scoresweep.slicing.subset import INSIDE, Subset, as_bits
 
 _PILE_BITS = 9  # dealing to more places at once misses the cache
+_STEPS_PER_BLOCK = 1 << 15
 
 
 class Ranked(Subset):
-    """It keeps no scores, since an AUC reads only their order: step i starts at `_starts[i]`."""
+    """Step i starts at the row `_starts[i]`. An AUC reads no more of the scores than that, so
+    `all_rows.score` is None, and `rows` gives each row's rank in its place.
+    """
 
     def _take_in(self, dataset: Dataset, columns: list[Sequence[Any]]) -> None:
         steps, step_of_row = dataset.rank((), self.score)
@@ -42,9 +47,14 @@ class Ranked(Subset):
 
     def without(self, rows: Array) -> Self:
         view = super().without(rows)
-        bare = Rows(self.all_rows.score, self.all_rows.label, read_only(rows.view(np.uint8)))
-        sides = self._cells(bare).reshape(2, -1, 2)
-        view._starts = np.append(0, np.cumsum(np.add(*sides[0].T)))
+        sides = self.all_rows._replace(cohort=read_only(rows.view(np.uint8)))
+        bare = sides._replace(weight=None, repeats=None, amount=None)
+
+        def sizes(block: slice) -> Array:
+            return np.add(*_sums(bare, self._starts_of(block))[0, 0].T).astype(np.int64)
+
+        view._starts = np.concatenate([[0], *in_threads(sizes, self._blocks(), self.threads)])
+        np.cumsum(view._starts, out=view._starts)
         return view
 
     def sweep(
@@ -57,32 +67,61 @@ class Ranked(Subset):
     ) -> Sweep[Part]:
         if grouping != (INSIDE,):
             return super().sweep(grouping, score, reduce, every_score=every_score)
-        channels, width = self.channels, len(self._starts) - 1
-        cells = self._cells(self.all_rows._replace(cohort=self.codes[INSIDE]))
-        sums = channels.settle(cells).reshape(channels.size, -1, 2)
-        # Only a last axis is summed pairwise, and so without drift.
-        totals = sums.reshape(channels.size, 2, width, 2).swapaxes(2, 3).copy().sum(axis=3)
-        used = np.flatnonzero(np.logical_or(*sums[0].T))
-        own = keys_of(-used), sums.take(used, axis=1)
-        offsets, nothing = np.searchsorted(used, [0, width, 2 * width]), np.zeros_like(totals)
-        steps = Steps(channels, np.arange(2), offsets, *own, nothing, nothing, totals)
-        return Sweep(totals, iter([reduce(steps)]))
+        rows, blocks = self.all_rows._replace(cohort=self.codes[INSIDE]), self._blocks()
+        ends = [self._starts[[block.start, block.stop]] for block in blocks]
+        # Each side of each block is a segment.
+        own = np.concatenate(run_in_threads(partial(_sums, rows), ends, self.threads), axis=2)
+        (above, below), totals = np.empty((2, *own.shape)), np.empty((len(own), 2, 2))
+        flat = (sums.reshape(len(own), -1, 2) for sums in (own, above, below))
+        first_segments = np.arange(3, dtype=np.uint32) * np.uint32(len(blocks))
+        surround(next(flat), first_segments, *flat, totals)
+
+        def reduced(at: int) -> list[Part]:
+            parts, both = [], _sums(rows, self._starts_of(blocks[at]))
+            for side, sums in enumerate(both.swapaxes(0, 1)):
+                used = np.flatnonzero(np.logical_or(*sums[0].T))
+                found = keys_of(-(used + blocks[at].start)), sums.take(used, axis=1)
+                around = (
+                    each[:, side, None].copy()
+                    for each in (above[:, :, at], below[:, :, at], totals)
+                )
+                parts.append(
+                    reduce(
+                        Steps(
+                            self.channels,
+                            np.array([side]),
+                            np.array([0, len(used)]),
+                            *found,
+                            *around,
+                        )
+                    )
+                )
+            return parts
+
+        by_side = zip(*in_threads(reduced, range(len(blocks)), self.threads), strict=True)
+        return Sweep(totals, chain.from_iterable(by_side))
 
     def _grouped(self, grouping: Grouping) -> Rows:
         scores = np.repeat(-np.arange(len(self._starts) - 1), np.diff(self._starts))
         return super()._grouped(grouping)._replace(score=scores)
 
-    def _cells(self, rows: Rows) -> Array:
-        """The sums of each of two cohorts, step and label, as `add_row` leaves them."""
-        width = len(self._starts) - 1
-        cells = np.zeros(4 * width * rows.channels.cells, rows.channels.cell_type)
-        cuts = np.searchsorted(self._starts[:-1], range(0, rows.size, ROWS_PER_CHUNK)).tolist()
-        run_in_threads(
-            lambda steps: sum_steps(*rows[1:], self._starts, *steps, cells),
-            list(pairwise([*cuts, width])),
-            self.threads,
-        )
-        return cells
+    def _blocks(self) -> list[slice]:
+        """Runs of steps with few enough rows, and few enough steps, to be summed in the cache."""
+        count = len(self._starts) - 1
+        cuts = np.searchsorted(self._starts[:-1], range(0, self.all_rows.size, ROWS_PER_CHUNK))
+        cuts = np.union1d(cuts, [*range(0, count, _STEPS_PER_BLOCK), count])
+        return [slice(*pair) for pair in pairwise(cuts.tolist())]
+
+    def _starts_of(self, block: slice) -> Array:
+        return self._starts[block.start : block.stop + 1]
+
+
+def _sums(rows: Rows, starts: Array) -> Array:
+    """The sums of the rows between `starts`, indexed [channel, cohort 0 or 1, stretch, label]."""
+    channels = rows.channels
+    cells = np.zeros(4 * (len(starts) - 1) * channels.cells, channels.cell_type)
+    sum_steps(*rows[1:], starts, cells)
+    return channels.settle(cells).reshape(channels.size, 2, -1, 2)
 
 
 class _Piles:

@@ -64,7 +64,7 @@ class Search:
     def findings(self) -> Iterator[Finding]:
         """Each finding's rows are set aside, so the next must be weak without them too."""
         remaining, groupings = self.rows, self.plan.groupings
-        for found in range(self.plan.limit):
+        for found in range(self.plan.limit if self.rows.all_rows.size else 0):
             announce(f"Searching {self.rows.score} by {self.asked.name}: {found} found")
             screened = screen(remaining, groupings, self.asked, self.at, self.level, MOST_TRIES)
             if not found:

@@ -45,7 +45,8 @@ def evaluate(
     asked = ask_to_evaluate(metrics, thresholds, options)
     require_groupings(options)
     warn_of_unread(asked, options)
-    with load(data, options, thresholds.columns if thresholds else ()) as dataset:
+    columns = thresholds.columns if thresholds else ()
+    with load(data, options, columns, checks_late=True) as dataset:
         return evaluate_dataset(dataset, asked, thresholds, options)
 
 

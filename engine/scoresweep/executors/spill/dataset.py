@@ -187,6 +187,7 @@ class SpilledDataset(Dataset):
     def _cross(self, left: _Numbering, right: _Numbering) -> _Numbering:
         width, distinct = len(right.values), Distinct()
         combinations = len(left.values) * width
+        # Never one byte, since `Distinct` is quickest on two.
         wide = id_type(max(combinations + 1, 1 << 16)) if combinations < 1 << 32 else np.int64
 
         def pairs(at: int) -> pl.Series:
