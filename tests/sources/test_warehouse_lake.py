@@ -51,6 +51,7 @@ def iceberg_table(folder, warehouse, **settings):
     table = catalog.create_table("ml.scores", FRAME.to_arrow().schema)
     table.append(FRAME.to_arrow())
     table.delete("s = 2")
+    catalog.close()
     return table, settings
 
 
@@ -100,6 +101,7 @@ def test_iceberg_by_object_metadata_file_or_catalog(tmp_path):
 
     before = opened(table)
     table.delete("s = 3")
+    table.catalog.close()
     assert collected(before) == [1, 3, 4]
 
 

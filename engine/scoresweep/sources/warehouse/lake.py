@@ -2,7 +2,7 @@
 
 import copy
 import os
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -107,7 +107,8 @@ def _from_catalog(name: str, options: Options) -> Any:
         raise InputError("Say which table of the Iceberg catalog to read, with `table`.")
     catalogs = import_extra("pyiceberg.catalog", "iceberg")
     catalog = catalogs.load_catalog(name.strip("/") or None, **_iceberg_settings(options))
-    return catalog.load_table(options.table)
+    with closing(catalog):
+        return catalog.load_table(options.table)
 
 
 def _from_metadata(location: str, options: Options) -> Any:
