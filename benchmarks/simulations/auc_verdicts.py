@@ -91,8 +91,8 @@ def unpaired(rng):
 def paired(rng):
     aucs = (0.6, 0.8, 0.95)
     rows = []
-    for sizes in [(2, 3, 5), (10, 14, 20), (50,)]:
-        cohorts = 36_000 // len(sizes)
+    designs = {(2, 3, 5): 12_000, (10, 14, 20): 12_000, (50,): 36_000, (120,): 180_000}
+    for sizes, cohorts in designs.items():
         rates = [
             np.mean([paired_alarms(rng, cohorts, m, auc, *pair) for m in sizes], axis=0)
             for auc, pair in product(aucs, PAIRS)

@@ -57,6 +57,12 @@ def test_equal_models_rarely_have_a_winner(rng, spreads, correlation):
     assert rates[:, 2].max() <= 0.05
 
 
+def test_skewed_gaps_in_a_middling_cohort_rarely_make_a_winner(rng):
+    """The hardest case that is known: uncorrelated models with very different spreads."""
+    alarms, *_ = simulation.paired_alarms(rng, 100_000, 50, 0.8, (0.5, 2), 0)
+    assert any_of(alarms) <= 0.05
+
+
 def test_real_drops_are_caught(rng):
     cohort, rest = binormal(rng, 500, 20, 200, 0.6), binormal(rng, 1, 2000, 20_000, 0.9)
     assert np.mean(auc_bounds_strict(*cohort, simulation.GATE_CONFIDENCE)[1] < 0.9) > 0.9

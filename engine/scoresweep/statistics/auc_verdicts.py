@@ -19,9 +19,11 @@ ROUNDING = 1e-12
 LARGEST_Z = 40.0
 # A row that the sample lacks may favour the other model by this much placement, about a fall from
 # the top to mid-field. Between close models, by this multiple of the typical gap between them.
-# Both were set by simulation; benchmarks/simulations/auc_verdicts.py checks them.
+# Past so many rows, skewed gaps would outweigh that loss, so it grows toward a whole placement.
+# All were set by simulation; benchmarks/simulations/auc_verdicts.py checks them.
 UNSEEN_LOSS = 0.6
 UNSEEN_GAPS = 2.0
+FEW_ROWS = 20
 
 
 @elementwise
@@ -145,7 +147,7 @@ def paired_auc_interval(
     """The interval for auc - baseline_auc on the same rows; the variances are the difference's.
 
     >>> np.round(paired_auc_interval(0.84, 0.8, 9e-5, 1e-5, 300, 3000, 0.95), 3).tolist()
-    [0.018, 0.062]
+    [0.018, 0.064]
     """
     spread = _spread(var_pos, var_neg, positives, negatives)
     z = normal_quantile(confidence)
@@ -220,9 +222,10 @@ def _paired_bounds(
 
     typical_gap = np.sqrt(difference**2 + row_variance) + 1e-100
     scaled_loss = UNSEEN_GAPS * typical_gap / np.abs(4 * mean_auc * (1 - mean_auc))
+    full_loss = 1 - (1 - UNSEEN_LOSS) * np.sqrt(FEW_ROWS / np.maximum(rows, FEW_ROWS))
     return (
-        allowing(np.minimum(scaled_loss, UNSEEN_LOSS)),
-        allowing(np.minimum(np.maximum(-2 * difference, UNSEEN_LOSS), 1.0)),
+        allowing(np.minimum(scaled_loss, full_loss)),
+        allowing(np.minimum(np.maximum(-2 * difference, full_loss), 1.0)),
     )
 
 
