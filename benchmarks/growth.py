@@ -1,10 +1,11 @@
 """Times every verb through the library and the command line, as the input grows tenfold.
 
-    python benchmarks/growth.py [LARGEST_ROWS]
+    python benchmarks/growth.py
 
 The data is the demo's: text cohorts of uneven sizes, 1.2% positives and two models.
 """
 
+import json
 import sys
 import tempfile
 from functools import partial
@@ -19,6 +20,8 @@ from scoresweep.simulate import fraud_scores
 
 ONE = {"label": "is_fraud", "score": "champion", "by": "country"}
 ROWS_PER_FILE = 2_000_000
+SIZES = 10**3, 10**5, 10**7, 10**8
+SECONDS_TO_SETTLE = 5
 
 
 def verbs(data, folder):
@@ -50,9 +53,9 @@ def table(header, rows):
     print(*("| " + " | ".join(line) + " |" for line in lines), "", sep="\n", flush=True)
 
 
-def every_verb(sizes, folder):
+def every_verb(folder):
     cells = {}
-    for rows in sizes:
+    for rows in SIZES:
         data, repeats = folder / str(rows), 3 if rows <= 10**7 else 2
         data.mkdir()
         for part in range(-(-rows // ROWS_PER_FILE)):
@@ -69,9 +72,39 @@ def every_verb(sizes, folder):
             times = (duration(best_of(call, repeats)) for call in calls)
             cells.setdefault(f"`{verb}`", []).append(" / ".join(times))
     table(
-        ["Library / command", *(f"{rows:,} rows" for rows in sizes)],
+        ["Library / command", *(f"{rows:,} rows" for rows in SIZES)],
         [[k, *v] for k, v in cells.items()],
     )
+
+
+def once_in_a_fresh_process(verb, data, small, folder):
+    """Seconds on the clock and in user code, and peak memory, of one call that finds no freed
+    memory to reuse, as in a nightly job. A call on `small` data has loaded the code before.
+    """
+    calls = [
+        f"ss.{verb}({str(own)!r}, **{json.dumps(verbs(own, folder)[verb], default=str)})"
+        for own in (small, data)
+    ]
+    script = (
+        f"import os, time, scoresweep as ss; {calls[0]}; time.sleep({SECONDS_TO_SETTLE}); "
+        f"start = os.times(); result = {calls[1]}; end = os.times(); "
+        "print(end.elapsed - start.elapsed, end.user - start.user)"
+    )
+    peaks = []
+    seconds = run_process(sys.executable, "-c", script, peaks=peaks).split()
+    return [*map(float, seconds), *peaks]
+
+
+def last_tenfold(folder):
+    rows, (_, small, before, last) = [], (folder / str(size) for size in SIZES)
+    for verb in verbs(last, folder):
+        costs = [
+            np.median([once_in_a_fresh_process(verb, data, small, folder) for _ in range(3)], 0)
+            for data in (before, last)
+        ]
+        times = f"{duration(costs[0][0])} to {duration(costs[1][0])}"
+        rows.append([f"`{verb}`", times, *(f"{ratio:.1f}x" for ratio in costs[1] / costs[0])])
+    table(["One call", "10M to 100M rows", "Time", "CPU time in user code", "Peak memory"], rows)
 
 
 def tenfold(folder):
@@ -95,9 +128,7 @@ def tenfold(folder):
 
 
 if __name__ == "__main__":
-    largest = int(sys.argv[1]) if len(sys.argv) > 1 else 10**8
     with tempfile.TemporaryDirectory() as scratch:
-        every_verb(
-            [rows for rows in (10**3, 10**5, 10**7, 10**8) if rows <= largest], Path(scratch)
-        )
+        every_verb(Path(scratch))
+        last_tenfold(Path(scratch))
         tenfold(Path(scratch))
