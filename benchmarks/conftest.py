@@ -16,6 +16,7 @@ HEADER = [
     "|---|---|---|---|---|---|",
 ]
 RESULTS = []
+collect_ignore = ["simulations"]  # scripts, which import each other by their bare names
 
 
 def pytest_addoption(parser):
