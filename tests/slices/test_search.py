@@ -58,7 +58,7 @@ def test_pieces_and_threads_change_no_finding(metric, decimals, monkeypatch):
         assert value == pytest.approx(alone, rel=1e-12)
 
 
-@pytest.mark.parametrize("options", [{}, {"metrics": "recall", "at": 1}])
+@pytest.mark.parametrize("options", [{}, {"metrics": "recall", "at": 1}, {"metrics": "ks"}])
 def test_a_column_without_a_score_has_no_finding(options):
     assert found_in(sample(500).with_columns(s=np.nan), missing="drop", **options) == []
 

@@ -231,14 +231,18 @@ def _null_or_nan(column: pl.Series) -> Array | None:
     return column.is_null().to_numpy() if column.has_nulls() else None
 
 
+def _has_nan(scores: Array) -> bool:
+    return bool(np.isnan(scores.min(initial=0)))
+
+
 def count_nans(scores: Array) -> int:
-    return int(np.count_nonzero(np.isnan(scores))) if np.isnan(scores.min(initial=0)) else 0
+    return int(np.count_nonzero(np.isnan(scores))) if _has_nan(scores) else 0
 
 
 def _read_scores(column: pl.Series, scale: Scale, checking: bool) -> tuple[Array, Array | None]:
     filled = column.cast(scale.dtype).fill_null(strategy="zero") if column.has_nulls() else column
     values = scale.encode(filled.cast(scale.dtype) if filled.dtype == pl.Null else filled)
-    has_nan = checking and scale.is_float and count_nans(values)
+    has_nan = checking and scale.is_float and _has_nan(values)
     return values, _null_or_nan(column) if has_nan or column.has_nulls() else None
 
 

@@ -37,7 +37,7 @@ def choose_condensers(sample: Sample, cohorts: int) -> list[Condenser]:
     """The ways to count equal rows that are worthwhile, to be applied in turn."""
     rows, chosen = sample.rows, list[Condenser]()
     pairs = sample.keys if rows.cohort is None else sample.keys * U(1_000_003) + rows.cohort
-    order = np.argsort(pairs)
+    order = np.argsort(pairs)  # for its indices, np.unique sorts stably, in five times the time
     starts = np.flatnonzero(np.append(True, np.diff(pairs[order]) != 0))
     sizes = np.diff(starts, append=rows.size)
     repeated = np.flatnonzero(sizes > 1)

@@ -65,10 +65,8 @@ def rank(chunks: Sequence[Rows], cohorts: int, *, every_score: bool, threads: in
         blocks = layout.blocks(wave)
         find = partial(layout.steps, wave=wave, buffers=buffers, step_of=step_of)
         for block, part in zip(blocks, in_threads(find, blocks, layout.threads), strict=True):
-            before, first = (
-                int(offsets[block.start]),
-                layout.rows_in(slice(wave.start, block.start)),
-            )
+            before = int(offsets[block.start])
+            first = layout.rows_in(slice(wave.start, block.start))
             step_of[first : first + layout.rows_in(block)] += before
             offsets[block.start : block.stop + 1] = part.offsets + before
             found.append(part)

@@ -2,6 +2,7 @@
 
 from scoresweep.kernels.compiling import Array, U, kernel
 from scoresweep.kernels.prefetching import ROWS_AHEAD, prefetch
+from scoresweep.kernels.scattering import claim
 
 
 @kernel
@@ -15,9 +16,7 @@ def count_piles(steps: Array, shift: int, sizes: Array) -> None:
 def deal_to_piles(steps: Array, shift: int, cursors: Array, column: Array, out: Array) -> None:
     """One pass of a counting sort. `cursors` has the next position in each pile."""
     for i in range(len(column)):
-        pile = U(steps[i]) >> U(shift)
-        position = U(cursors[pile])
-        cursors[pile] = position + U(1)
+        position = claim(cursors, U(steps[i]) >> U(shift))
         prefetch(steps, U(i + ROWS_AHEAD))
         prefetch(out, position + U(16))
         out[position] = column[i]

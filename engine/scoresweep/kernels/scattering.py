@@ -25,7 +25,8 @@ def _rows_of_wave(slots: Array, start: int, first_slot: int, cursors: Array, tar
 
 
 @inline
-def _claim(cursors: Array, slot: int) -> int:
+def claim(cursors: Array, slot: int) -> int:
+    """Take the next position in a slot."""
     position = U(cursors[U(slot)])
     cursors[U(slot)] = position + U(1)
     return position
@@ -78,13 +79,13 @@ def scatter(
         rows = _rows_of_wave(slots, start, first_slot, cursors, out[0])
         if rows == ALL_BITS:
             for row in range(U(start), U(start + WORD)):
-                position = _claim(cursors, slots[row] - first_slot)
+                position = claim(cursors, slots[row] - first_slot)
                 saw_nan |= _move(scores, weight, count, amount, row, out, position, ahead)
             continue
         while rows:
             bit, rows = take_lowest(rows)
             row = U(start) + bit
-            position = _claim(cursors, slots[row] - first_slot)
+            position = claim(cursors, slots[row] - first_slot)
             saw_nan |= _move(scores, weight, count, amount, row, out, position, ahead)
     return saw_nan
 
@@ -97,7 +98,7 @@ def fetch_back(slots: Array, first_slot: int, cursors: Array, values: Array, out
         while rows:
             bit, rows = take_lowest(rows)
             row = U(start) + bit
-            position = _claim(cursors, slots[row] - first_slot)
+            position = claim(cursors, slots[row] - first_slot)
             prefetch(values, position + U(16))
             prefetch(out, row + U(ROWS_AHEAD))
             out[row] = values[position]

@@ -68,38 +68,31 @@ class Ranked(Subset):
         if grouping != (INSIDE,):
             return super().sweep(grouping, score, reduce, every_score=every_score)
         rows, blocks = self.all_rows._replace(cohort=self.codes[INSIDE]), self._blocks()
-        ends = [self._starts[[block.start, block.stop]] for block in blocks]
-        # Each side of each block is a segment.
-        own = np.concatenate(run_in_threads(partial(_sums, rows), ends, self.threads), axis=2)
-        (above, below), totals = np.empty((2, *own.shape)), np.empty((len(own), 2, 2))
-        flat = (sums.reshape(len(own), -1, 2) for sums in (own, above, below))
-        first_segments = np.arange(3, dtype=np.uint32) * np.uint32(len(blocks))
-        surround(next(flat), first_segments, *flat, totals)
+        above, below, totals = self._surroundings(rows, blocks)
+
+        def steps_of(at: int, side: int, sums: Array) -> Steps:
+            used = np.flatnonzero(np.logical_or(*sums[0].T))
+            segment = np.array([side]), np.array([0, len(used)])
+            own = keys_of(-(used + blocks[at].start)), sums.take(used, axis=1)
+            around = (a.take([side], axis=1) for a in (above[:, :, at], below[:, :, at], totals))
+            return Steps(self.channels, *segment, *own, *around)
 
         def reduced(at: int) -> list[Part]:
-            parts, both = [], _sums(rows, self._starts_of(blocks[at]))
-            for side, sums in enumerate(both.swapaxes(0, 1)):
-                used = np.flatnonzero(np.logical_or(*sums[0].T))
-                found = keys_of(-(used + blocks[at].start)), sums.take(used, axis=1)
-                around = (
-                    each[:, side, None].copy()
-                    for each in (above[:, :, at], below[:, :, at], totals)
-                )
-                parts.append(
-                    reduce(
-                        Steps(
-                            self.channels,
-                            np.array([side]),
-                            np.array([0, len(used)]),
-                            *found,
-                            *around,
-                        )
-                    )
-                )
-            return parts
+            sums = _sums(rows, self._starts_of(blocks[at]))
+            return [reduce(steps_of(at, side, sums[:, side])) for side in (0, 1)]
 
         by_side = zip(*in_threads(reduced, range(len(blocks)), self.threads), strict=True)
         return Sweep(totals, chain.from_iterable(by_side))
+
+    def _surroundings(self, rows: Rows, blocks: list[slice]) -> tuple[Array, Array, Array]:
+        """The sums above and below each side of each block, and the totals of each side."""
+        ends = [self._starts[[block.start, block.stop]] for block in blocks]
+        own = np.concatenate(run_in_threads(partial(_sums, rows), ends, self.threads), axis=2)
+        segments = own.reshape(len(own), -1, 2)
+        (above, below), totals = np.empty((2, *segments.shape)), np.empty((len(own), 2, 2))
+        first_segments = np.arange(3, dtype=np.uint32) * np.uint32(len(blocks))
+        surround(segments, first_segments, above, below, totals)
+        return above.reshape(own.shape), below.reshape(own.shape), totals
 
     def _grouped(self, grouping: Grouping) -> Rows:
         scores = np.repeat(-np.arange(len(self._starts) - 1), np.diff(self._starts))

@@ -51,9 +51,7 @@ class Search:
         self.at = plan.at if asked.at_threshold else None
         self.searches = len(plan.asked) * len(plan.options.score)
         self.error = 1 - float(plan.options.confidence or 0)
-        self.tests = self.searches * sum(
-            self._slices_of(g, rows.all_rows.size) for g in plan.groupings
-        )
+        self.tests = self._tests_among([rows.all_rows.size] * len(plan.groupings))
         self.failed: set[Slice] = set()
         self.withheld = 0
 
@@ -63,20 +61,25 @@ class Search:
 
     def findings(self) -> Iterator[Finding]:
         """Each finding's rows are set aside, so the next must be weak without them too."""
+        if not self.rows.all_rows.size:
+            return
         remaining, groupings = self.rows, self.plan.groupings
-        for found in range(self.plan.limit if self.rows.all_rows.size else 0):
+        for found in range(self.plan.limit):
             announce(f"Searching {self.rows.score} by {self.asked.name}: {found} found")
             screened = screen(remaining, groupings, self.asked, self.at, self.level, MOST_TRIES)
             if not found:
                 self.withheld = sum(each.withheld for each in screened)
-                occupied = (each.occupied for each in screened)
-                self.tests = self.searches * max(sum(map(self._slices_of, groupings, occupied)), 1)
+                self.tests = self._tests_among([each.occupied for each in screened])
             finding = self._first_that_holds(remaining, self._candidates(screened))
             if finding is None:
                 return
             yield finding
             if found + 1 < self.plan.limit:
                 remaining = remaining.without(remaining.inside(finding.slice))
+
+    def _tests_among(self, occupied: list[int]) -> int:
+        """How many tests to correct for, given how many cells of each grouping have rows."""
+        return self.searches * max(sum(map(self._slices_of, self.plan.groupings, occupied)), 1)
 
     def _slices_of(self, grouping: Grouping, occupied: float) -> int:
         """At most how many slices with rows a grouping has, runs of adjacent bands included."""

@@ -78,7 +78,6 @@ def run_audit(
 def audit_dataset(dataset: Dataset, plan: AuditPlan, options: Options) -> pl.DataFrame:
     """`audit` on data that is already loaded, with the columns in `plan.columns`."""
     confidence = options.verdict_level
-    assert confidence is not None
     interval = "auto" if options.interval == "bootstrap" else options.interval
     working = replace(
         options, by=plan.groupings, overall=False, confidence=confidence, interval=interval
